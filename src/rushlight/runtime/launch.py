@@ -1,0 +1,100 @@
+"""Calling kernels from Python, through one compiled built-in function that releases the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from rushlight.codegen import (
+    Index,
+    Indices,
+    Kernel,
+    Pointer,
+    Table,
+    Value,
+    branches,
+    float64,
+    int32,
+    int64,
+    leave,
+    local_array,
+    loop,
+    subroutine,
+    when,
+)
+from rushlight.codegen.routines import HEADER_WORDS, Compiled
+from rushlight.codegen.system import call_c
+from rushlight.runtime import pool
+from rushlight.runtime.storage import Storage
+
+# Takes addresses and scalars, and returns the launch's status: 0 or None unless the kernel reported something.
+Run: TypeAlias = Callable[..., "int | None"]
+
+_MOST_WORDS = 256
+_METH_FASTCALL = 0x80
+_POOL, _ENTRY, _NONE, _COUNT, _IS_REAL = range(5)
+
+
+@subroutine
+def _trampoline(self: Index, objects: Indices, count: Index) -> Value:
+    """A METH_FASTCALL function. `self` is the address of the kernel's description; None counts as zero."""
+    description = Pointer.at(call_c("PyLong_AsLongLong", int64, self), int64)
+    with when(count != description[_COUNT]):
+        call_c("PyErr_BadArgument", int32)
+        leave(0)
+    words = local_array(int64, _MOST_WORDS)
+    for position in loop(count):
+        words[position] = 0
+        with when(objects[position] != description[_NONE]):
+            for is_real in branches(description[_IS_REAL + position] != 0):
+                reader, type = ("PyFloat_AsDouble", float64) if is_real else ("PyLong_AsLongLong", int64)
+                number = call_c(reader, type, objects[position])
+                with when(number == -1), when(call_c("PyErr_Occurred", int64) != 0):
+                    leave(0)
+                words.cast(type)[position] = number
+    thread = call_c("PyEval_SaveThread", int64)
+    status = pool.run_tasks(Pointer.at(description[_POOL], int64), description[_ENTRY], words)
+    call_c("PyEval_RestoreThread", int32, thread)
+    return call_c("PyLong_FromLongLong", int64, status)
+
+
+@functools.cache
+def _method_definition() -> Table:
+    """A PyMethodDef: name, function, flags, docstring. It must outlive every function made from it."""
+    definition = Table([Table([int.from_bytes(b"kernel", "little")]), _trampoline.compile().address, _METH_FASTCALL, 0])
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+    return definition
+
+
+@functools.cache
+def _callable(compiled: Compiled) -> Run:
+    kinds = [False] * HEADER_WORDS + [letter == "f" for letter in compiled.signature]
+    if len(kinds) > _MOST_WORDS:
+        raise RuntimeError(f"a kernel takes at most {_MOST_WORDS - HEADER_WORDS} arguments")
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    description = Table([pool.address(), compiled.address, id(None), len(kinds), *kinds])
+    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(_method_definition(), description, None)
+
+
+def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fixed: Any) -> Run:
+    """Compile a kernel and bind its task count and leading arguments. The result takes the remaining arguments.
+
+    `scratch` is the bytes of private memory that each thread needs; `fixed` are the compile-time parameters.
+    """
+    function = _callable(kernel.compile(**fixed))
+    if not scratch:
+        return functools.partial(function, tasks, tasks, None, None, *leading)
+    size = -(-scratch // 128) * 128
+
+    def run(*arguments: Any) -> int | None:
+        threads = min(tasks, pool.get_num_threads())
+        buffer = Storage(threads * size)
+        return function(tasks, threads, buffer.address, size, *leading, *arguments)
+
+    return run
+
+
+def nothing(*arguments: Any) -> None:
+    """The run of a plan that has no elements to compute."""

@@ -1,0 +1,93 @@
+"""The bytes behind tensors."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from rushlight.runtime import devices
+from rushlight.runtime.allocator import bin_for
+
+
+def _keep(address: int) -> None:
+    """Memory that is not the pool's is freed by its owner."""
+
+
+class Storage:
+    """A run of bytes on a device, shared by a tensor and its views.
+
+    `writes` counts every write made through a tensor. Once `exposed`, the memory can also change unseen (through
+    NumPy, DLPack or a raw pointer), so nothing may be cached from it on the strength of that count. `version` is the
+    count that autograd checks, which writes through `Tensor.data` leave alone.
+    """
+
+    # Defaults live on the class, so that making a storage sets as little as it can.
+    address = 0
+    device = devices.cpu
+    exposed = False
+    owner: Any = None
+    readonly = False
+    release: Callable[[int], None] = staticmethod(_keep)
+    version = 0
+    writes = 0
+
+    def __init__(self, nbytes: int) -> None:
+        pool = bin_for(nbytes)
+        self.nbytes = nbytes
+        self.address = pool.take()
+        self.release = pool.give
+
+    def __del__(self) -> None:
+        self.release(self.address)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default would copy the address, and two storages would then free one block.
+        if self.device is devices.meta:
+            return Storage.on, (self.device, self.nbytes)
+        return Storage.holding, (self.memory().tobytes(),)
+
+    @staticmethod
+    def on(device: devices.device, nbytes: int) -> Storage:
+        """Uninitialised bytes on a device. The meta device has a size but no memory."""
+        if device is devices.cpu:
+            return Storage(nbytes)
+        storage = Storage.__new__(Storage)
+        storage.nbytes, storage.device = nbytes, device
+        return storage
+
+    @staticmethod
+    def holding(content: bytes) -> Storage:
+        storage = Storage(len(content))
+        ctypes.memmove(storage.address, content, len(content))
+        return storage
+
+    @staticmethod
+    def borrowing(address: int, nbytes: int, owner: Any, readonly: bool = False) -> Storage:
+        """Host memory that stays valid for as long as `owner` lives."""
+        storage = Storage.__new__(Storage)
+        storage.address, storage.nbytes, storage.owner = address, nbytes, owner
+        storage.exposed, storage.readonly = True, readonly
+        return storage
+
+    def memory(self) -> memoryview:
+        """The bytes, valid while this storage lives and keeps its size."""
+        if self.device is not devices.cpu:
+            raise NotImplementedError(f"cannot read the data of a tensor on the {self.device} device, which has none")
+        return memoryview((ctypes.c_char * self.nbytes).from_address(self.address)).cast("B")
+
+    def grow(self, nbytes: int) -> None:
+        """Move to a larger block, keeping the contents. Every view follows."""
+        if self.owner is not None:
+            raise RuntimeError("cannot resize a storage whose memory is shared with another library")
+        larger = Storage.on(self.device, nbytes)
+        if self.device is devices.cpu:
+            ctypes.memmove(larger.address, self.address, self.nbytes)
+        for name in ("address", "nbytes", "release"):
+            mine = getattr(self, name)
+            setattr(self, name, getattr(larger, name))
+            setattr(larger, name, mine)
+        if self.exposed:
+            # An array or a raw pointer may still point at the old block.
+            vars(self).setdefault("outgrown", []).append(larger)
+        self.writes += 1
