@@ -1,0 +1,147 @@
+"""The generated kernels that read and write through tensors of indices. Every index is checked.
+
+Both walk the shape of the `values` (what a gather produces, or a scatter consumes). Along each dimension the
+`indexed` tensor either moves in step, or stands still and is addressed by the index tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from rushlight.codegen import (
+    Arguments,
+    Indices,
+    Span,
+    Table,
+    Value,
+    int64,
+    kernel,
+    report,
+    select,
+    spans,
+    uint64,
+    vector_lanes,
+    when,
+)
+from rushlight.kernels.cpu.iteration import GRAIN, Axis, Port, Stream, Tiling, adapted, collapse, rows, tile
+from rushlight.kernels.formulas import Described
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout, memory_order
+
+
+def _located(
+    extents: Indices, places: Sequence[tuple[Port, Value, Value]], span: Span, wraps: bool
+) -> tuple[Value, Value]:
+    """The offset that the indices select, and whether all are in range. `extents` holds sizes and strides."""
+    offset, valid = span.start.like(0), span.exists
+    for number, (port, at, stride) in enumerate(places):
+        position, size = port.load(at, stride, span).to(int64), extents[2 * number]
+        if wraps:
+            position = select(position < 0, position + size, position)
+        offset += position * extents[2 * number + 1]
+        valid &= position.to(uint64) < size.to(uint64)
+    report(span.exists & ~valid)
+    return offset, valid
+
+
+def _moves_whole_rows(streams: Sequence[Stream]) -> bool:
+    return all(stream.access == "broadcast" for stream in streams[2:]) and streams[0].access != "broadcast"
+
+
+@kernel
+def gather(tiling: Tiling, extents: Indices, arguments: Arguments, *, streams: tuple[Stream, ...], wraps: bool) -> None:
+    values, indexed, *_ = ports = [Port(stream, arguments) for stream in streams]
+    for offsets, strides, length in rows(tiling, len(ports)):
+        indices = list(zip(ports, offsets, strides))[2:]
+        if _moves_whole_rows(streams):
+            offset, valid = _located(extents, indices, Span(0, 1), wraps)
+            with when(valid):
+                for span in spans(length, vector_lanes(streams[0].type)):
+                    values.store(offsets[0], strides[0], span, indexed.load(offsets[1] + offset, strides[1], span))
+        else:
+            for span in spans(length, vector_lanes(int64)):
+                offset, valid = _located(extents, indices, span, wraps)
+                found = (indexed.pointer + offsets[1]).gather(offset + span.positions * strides[1], valid)
+                values.store(offsets[0], strides[0], span, found)
+
+
+@kernel
+def scatter(
+    tiling: Tiling,
+    extents: Indices,
+    arguments: Arguments,
+    *,
+    streams: tuple[Stream, ...],
+    wraps: bool,
+    combine: Callable[[Value, Value], Value],
+) -> None:
+    indexed, values, *_ = ports = [Port(stream, arguments) for stream in streams]
+
+    def update(offset: Value, offsets: Sequence[Value], strides: Sequence[Value], span: Span) -> None:
+        old, new = indexed.load(offset, strides[0], span), values.load(offsets[1], strides[1], span)
+        indexed.store(offset, strides[0], span, combine(old, new))
+
+    for offsets, strides, length in rows(tiling, len(ports)):
+        indices = list(zip(ports, offsets, strides))[2:]
+        if _moves_whole_rows(streams):
+            offset, valid = _located(extents, indices, Span(0, 1), wraps)
+            with when(valid):
+                for span in spans(length, vector_lanes(streams[0].type)):
+                    update(offsets[0] + offset, offsets, strides, span)
+        else:
+            for span in spans(length, 1):  # one at a time, since neighbouring indices may be equal
+                offset, valid = _located(extents, indices, span, wraps)
+                with when(valid):
+                    update(offsets[0] + offset, offsets, strides, span)
+
+
+@kernel
+def check(tiling: Tiling, extents: Indices, arguments: Arguments, *, streams: tuple[Stream, ...], wraps: bool) -> None:
+    ports = [Port(stream, arguments) for stream in streams]
+    for offsets, strides, length in rows(tiling, len(ports)):
+        for span in spans(length, vector_lanes(int64)):
+            _located(extents, list(zip(ports, offsets, strides)), span, wraps)
+
+
+def _walk(shape: Sequence[int], operands: Sequence[Described], guides: int) -> tuple[list[Axis], tuple[Stream, ...]]:
+    """Loops in the memory order of the first `guides` operands, and each operand's stream."""
+    strides = [each.strides_for(shape) if isinstance(each, Layout) else (0,) * len(shape) for each in operands]
+    axes = collapse(shape, strides, memory_order(shape, strides[:guides]))
+    wanted = operands[0].dtype.element  # type: ignore[union-attr]
+    return axes, tuple(Stream.of(each, axes[0], number, wanted) for number, each in enumerate(operands))
+
+
+def _flattened(extents: Sequence[tuple[int, int]]) -> Table:
+    return Table(number for extent in extents for number in extent)
+
+
+def plan_gather(
+    values: Layout, indexed: Layout, indices: Sequence[Layout], extents: Sequence[tuple[int, int]], wraps: bool
+) -> Run:
+    """All the layouts broadcast to the values' shape. `extents` gives the size and stride that each index addresses."""
+    axes, streams = _walk(values.shape, [values, indexed, *indices], 1)
+    return prepare(gather, *tile(axes, grain=GRAIN // 2), _flattened(extents), streams=streams, wraps=wraps)
+
+
+def plan_scatter(
+    shape: Sequence[int],
+    indexed: Layout,
+    values: Described,
+    indices: Sequence[Layout],
+    extents: Sequence[tuple[int, int]],
+    wraps: bool,
+    combine: Callable[[Value, Value], Value],
+) -> Run:
+    """Set each addressed element to `combine(old, new)`. Repeats meet in row-major order, so the last one wins."""
+    operands = [indexed, values, *indices]
+    axes, streams = _walk(shape, operands, 0)
+    # Tasks divide only the loops along which the target moves, so that no two of them reach one element.
+    whole = [number for number, axis in enumerate(axes) if not axis.strides[0]]
+    run = prepare(scatter, *tile(axes, whole), _flattened(extents), streams=streams, wraps=wraps, combine=combine)
+    return adapted(run, streams)
+
+
+def plan_check(shape: Sequence[int], indices: Sequence[Layout], extents: Sequence[tuple[int, int]], wraps: bool) -> Run:
+    """Only look for an index out of range."""
+    axes, streams = _walk(shape, indices, 1)
+    return prepare(check, *tile(axes), _flattened(extents), streams=streams, wraps=wraps)

@@ -1,0 +1,228 @@
+"""Walking several strided operands together: what the generated kernels share."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from rushlight.codegen import (
+    Arguments,
+    Complex,
+    Field,
+    Operand,
+    Pointer,
+    Record,
+    Span,
+    Table,
+    Type,
+    Value,
+    Variable,
+    at_most,
+    int64,
+    lane_numbers,
+    loop,
+    task,
+    uint64,
+    vector_lanes,
+    when,
+)
+from rushlight.kernels.formulas import Described
+from rushlight.runtime.launch import Run
+from rushlight.runtime.layouts import Layout
+
+# Elements per task: enough to repay waking a thread, and few enough to balance.
+GRAIN = 1 << 14
+
+
+def ceiling(size: int, block: int) -> int:
+    """How many blocks cover a size."""
+    return -(-size // block)
+
+
+def even_block(size: int, most: int, multiple: int = 1) -> int:
+    """The length of the fewest near-equal blocks, of about `most` at the longest, that cover a size."""
+    return max(1, ceiling(ceiling(size, max(1, ceiling(size, max(1, most)))), multiple)) * multiple
+
+
+class Axis(NamedTuple):
+    """One loop: its length, and the step of each operand."""
+
+    size: int
+    strides: tuple[int, ...]
+
+
+def collapse(shape: Sequence[int], strides: Sequence[Sequence[int]], order: Iterable[int]) -> list[Axis]:
+    """The fewest loops, innermost first, that visit the dimensions in `order` (outermost first)."""
+    axes: list[Axis] = []
+    for dim in reversed(list(order)):
+        steps = tuple(each[dim] for each in strides)
+        if axes and steps == tuple(step * axes[-1].size for step in axes[-1].strides):
+            axes[-1] = Axis(axes[-1].size * shape[dim], axes[-1].strides)
+        elif shape[dim] != 1:
+            axes.append(Axis(shape[dim], steps))
+    return axes or [Axis(1, (0,) * len(strides))]
+
+
+def table_of(axes: Sequence[Axis]) -> Table:
+    return Table([len(axes), *(number for axis in axes for number in (axis.size, *axis.strides))])
+
+
+class Axes:
+    """A kernel's reading of `table_of`."""
+
+    def __init__(self, address: Value, operands: int) -> None:
+        self.table, self.operands = Pointer.at(address, int64), operands
+
+    def size(self, axis: Operand) -> Value:
+        return self.table[1 + axis * (self.operands + 1)]
+
+    def strides(self, axis: Operand) -> list[Value]:
+        return [self.table[2 + axis * (self.operands + 1) + operand] for operand in range(self.operands)]
+
+    def offsets(self, number: Value, first_axis: int) -> list[Value]:
+        """Each operand's offset at the `number`th step of the loops from `first_axis` outward."""
+        rest, totals = Variable(number), [Variable(0) for _ in range(self.operands)]
+        for axis in loop(first_axis, self.table[0]):
+            coordinate, size = Variable(rest.value), self.size(axis)
+            rest.value = 0
+            with when(coordinate.value >= size):  # most steps need no division, which is slow
+                rest.value, coordinate.value = divide(coordinate.value, size)
+            for total, stride in zip(totals, self.strides(axis)):
+                total.value += coordinate.value * stride
+        return [total.value for total in totals]
+
+
+def divide(number: Value, size: Value) -> tuple[Value, Value]:
+    """`divmod` for a number that is not negative."""
+    quotient, remainder = divmod(number.to(uint64), size.to(uint64))
+    return quotient.to(int64), remainder.to(int64)
+
+
+class Stream(NamedTuple):
+    """How a kernel is compiled to reach one operand along its innermost loop."""
+
+    type: Type
+    access: Literal["contiguous", "broadcast", "strided", "integer", "real", "complex", "position", "absent"]
+
+    @staticmethod
+    def of(operand: Described, axis: Axis, number: int, wanted: Type = int64) -> Stream:
+        """The stream for operand `number`. A Python number travels in the form that suits the `wanted` type."""
+        if isinstance(operand, Layout):
+            stride = axis.strides[number]
+            access = "contiguous" if stride == 1 or axis.size == 1 else "strided" if stride else "broadcast"
+            return Stream(operand.dtype.element, access)  # type: ignore[arg-type]
+        if operand is None:
+            return Stream(wanted, "absent")
+        if issubclass(operand, numbers.Integral) and wanted.is_integer:
+            return Stream(wanted, "integer")
+        is_complex = issubclass(operand, numbers.Complex) and not issubclass(operand, numbers.Real)
+        return Stream(wanted, "complex" if is_complex else "real")
+
+
+POSITION = Stream(int64, "position")
+
+
+def lanes_for(types: Iterable[Type]) -> int:
+    """As many lanes as fill a register with the widest of the types."""
+    return min(map(vector_lanes, types))
+
+
+def adapted(run: Run, streams: Sequence[Stream]) -> Run:
+    """Pass the numbers that do not fit one signed word: a complex one as two, and a large uint64 by its bits."""
+    if not any(each.access == "complex" or each == Stream(uint64, "integer") for each in streams):
+        return run
+
+    def words(argument: Any, stream: Stream) -> tuple[Any, ...]:
+        if stream.access == "complex":
+            return argument.real, argument.imag
+        return (int(argument) - (1 << 64) if stream.access == "integer" and argument >= 1 << 63 else argument,)
+
+    return lambda *arguments: run(*(word for pair in zip(arguments, streams) for word in words(*pair)))
+
+
+class Port:
+    """One operand inside a kernel: takes its arguments, then loads or stores it a span at a time."""
+
+    def __init__(self, stream: Stream, arguments: Arguments) -> None:
+        self.access = stream.access
+        self.number: Value | None = None
+        if self.access == "integer":
+            self.number = arguments.index().to(stream.type)
+        elif self.access == "real":
+            self.number = arguments.real().to(stream.type)
+        elif self.access == "complex":
+            self.number = Complex(arguments.real(), arguments.real()).to(stream.type)
+        elif self.access != "position":
+            self.pointer = arguments.pointer(stream.type)
+
+    def load(self, offset: Operand, stride: Operand, span: Span) -> Any:
+        if self.access == "absent":
+            return None
+        if self.number is not None:
+            return self.number.splat(span.lanes)
+        if self.access == "position":
+            return span.positions * stride + offset
+        if self.access == "contiguous":
+            return (self.pointer + offset)[span]
+        if self.access == "broadcast":
+            return self.pointer[offset].splat(span.lanes)
+        return (self.pointer + (offset + span.start * stride)).gather(lane_numbers(span.lanes) * stride, span.mask)
+
+    def store(self, offset: Operand, stride: Operand, span: Span, value: Value) -> None:
+        if self.access == "contiguous":
+            (self.pointer + offset)[span] = value
+        else:
+            (self.pointer + (offset + span.start * stride)).scatter(lane_numbers(span.lanes) * stride, value, span.mask)
+
+
+class Tiling(Record):
+    """Loops cut into tasks. A task takes a block of the inner loop, of the middle loop, and of all the outer ones."""
+
+    axes: Field
+    outer: Field
+    inner_block: Field
+    middle_block: Field
+    outer_block: Field
+    inner_blocks: Field
+    middle_blocks: Field
+
+
+def tile(axes: Sequence[Axis], whole: Collection[int] = (), grain: int = GRAIN) -> tuple[int, Table]:
+    """The task count and the `Tiling`. No task boundary crosses an axis whose number is in `whole`."""
+    inner, middle, *outer = [*axes, Axis(1, (0,) * len(axes[0].strides))]
+    held = math.prod(axes[number].size for number in whole if number > 1)
+    outer = [axis for _, axis in sorted(enumerate(outer, 2), key=lambda pair: pair[0] not in whole)]
+    outer_size = math.prod(axis.size for axis in outer)
+    least_rows = held * (middle.size if 1 in whole else 1)
+    # An operand that lies along the middle loop is read in narrow tiles, whose cache lines last from row to row.
+    crosses = not whole and any(along > 1 and across == 1 for along, across in zip(inner.strides, middle.strides))
+    longest = 128 if crosses else max(grain // least_rows, 128)
+    inner_block = inner.size if 0 in whole else min(inner.size, even_block(inner.size, longest, 64))
+    middle_block = middle.size if 1 in whole else even_block(middle.size, grain // (inner_block * held))
+    outer_block = held * even_block(outer_size // held, grain // (inner_block * middle_block * held))
+    tiling = Tiling(
+        axes=table_of([inner, middle, *outer]),
+        outer=outer_size,
+        inner_block=inner_block,
+        middle_block=middle_block,
+        outer_block=outer_block,
+        inner_blocks=ceiling(inner.size, inner_block),
+        middle_blocks=ceiling(middle.size, middle_block),
+    )
+    return tiling.inner_blocks * tiling.middle_blocks * ceiling(outer_size, outer_block), tiling.table()
+
+
+def rows(tiling: Tiling, operands: int) -> Iterator[tuple[list[Value], list[Value], Value]]:
+    """Each run of the inner loop in this task: the operands' offsets and strides, and the run's length."""
+    axes = Axes(tiling.axes, operands)
+    rest, inner = divide(task(), tiling.inner_blocks)
+    outer, middle = divide(rest, tiling.middle_blocks)
+    inner, middle, outer = inner * tiling.inner_block, middle * tiling.middle_block, outer * tiling.outer_block
+    length, last_row = at_most(tiling.inner_block, axes.size(0) - inner), axes.size(1)
+    along, across = axes.strides(0), axes.strides(1)
+    for number in loop(outer, at_most(outer + tiling.outer_block, tiling.outer)):
+        starts = [offset + inner * stride for offset, stride in zip(axes.offsets(number, 2), along)]
+        for row in loop(middle, at_most(middle + tiling.middle_block, last_row)):
+            yield [start + row * stride for start, stride in zip(starts, across)], along, length

@@ -1,0 +1,49 @@
+"""What an operator tells the generated kernels of any device: the mathematics of one element, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from rushlight.codegen import Type, Value
+from rushlight.runtime.layouts import Layout
+
+# What a plan knows of an operand: a tensor's layout, a number's Python type, or None for an absent one.
+Described: TypeAlias = Layout | type | None
+State: TypeAlias = Sequence[Value]
+
+
+class Formula(NamedTuple):
+    """A function from one element of each operand to one of each output.
+
+    `types` are what the operands are converted to first. `constants` are passed to it as keywords. If it has a
+    keyword-only parameter `position`, that is the element's row-major index.
+    """
+
+    function: Callable[..., Any]
+    types: tuple[Type, ...]
+    constants: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def takes_position(self) -> bool:
+        code = self.function.__code__
+        return "position" in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+
+    def __call__(self, elements: Sequence[Value | None]) -> State:
+        """Apply to the operands' elements, which the position follows if it is taken."""
+        converted = [None if element is None else element.to(type) for element, type in zip(elements, self.types)]
+        position = {"position": elements[-1]} if self.takes_position else {}
+        result = self.function(*converted, **position, **dict(self.constants))
+        return result if isinstance(result, (tuple, list)) else (result,)
+
+
+class Fold(NamedTuple):
+    """How a reduction combines elements. Its state is a few values, such as a maximum and its position.
+
+    `initial` gives each one's neutral number and type, from the type of the elements. `merge` must not depend on the
+    order in which states meet, beyond rounding. `finish` turns the state and the element count into the outputs.
+    """
+
+    initial: Callable[[Type], Sequence[tuple[float, Type]]]
+    merge: Callable[[State, State], State]
+    finish: Callable[[State, Value], State] = lambda state, count: state
