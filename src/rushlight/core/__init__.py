@@ -1,0 +1,1 @@
+"""`Tensor`, the primitive, and the autograd engine."""

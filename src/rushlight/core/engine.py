@@ -1,0 +1,228 @@
+"""The backward pass: a loop over a heap of ready nodes, so a graph of any depth needs no recursion."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rushlight.core.methods import TensorMethods
+from rushlight.core.modes import set_grad_enabled
+from rushlight.core.nodes import AccumulateGrad, Edge, Gradients, Node
+from rushlight.runtime.layouts import Layout
+
+if TYPE_CHECKING:
+    from rushlight.core.tensor import Tensor
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Gradients | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Add the gradients of `tensors`, weighed by `grad_tensors`, to the `.grad` of each leaf (or only of `inputs`)."""
+    wanted = None
+    if inputs is not None:
+        wanted = _input_edges(inputs, "backward")
+        for tensor in _listed(inputs):
+            tensor.retain_grad()
+    _Pass(retain_graph, create_graph, wanted, accumulates=True).run(_listed(tensors), grad_tensors)
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    grad_outputs: Tensor | Gradients | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs`, weighed by `grad_outputs`, with respect to `inputs`. No `.grad` changes."""
+    if materialize_grads and allow_unused is False:
+        raise ValueError("grad: allow_unused must be True or unset when materialize_grads is True")
+    inputs = _listed(inputs)
+    wanted = _input_edges(inputs, "grad")
+    found = _Pass(retain_graph, create_graph, wanted, accumulates=False).run(_listed(outputs), grad_outputs)
+    gradients = [found.get(edge) for edge in wanted]
+    for number, (tensor, gradient) in enumerate(zip(inputs, gradients)):
+        if gradient is None and materialize_grads:
+            gradients[number] = tensor.new_zeros(tensor.shape, requires_grad=create_graph)
+        elif gradient is None and not allow_unused:
+            raise RuntimeError(
+                f"The differentiated Tensor at index {number} appears to not have been used in the graph. "
+                "Set allow_unused=True if this is the desired behavior."
+            )
+    return tuple(gradients)
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, TensorMethods) else list(given)
+
+
+def _input_edges(inputs: Tensor | Sequence[Tensor], caller: str) -> list[Edge]:
+    edges = [_edge_of(tensor, f"{caller}: input {number}") for number, tensor in enumerate(_listed(inputs))]
+    if not edges:
+        raise RuntimeError(f"{caller}: `inputs` cannot be empty")
+    return edges
+
+
+def _edge_of(tensor: Any, role: str) -> Edge:
+    if not isinstance(tensor, TensorMethods):
+        raise TypeError(f"{role} must be a Tensor, but got {type(tensor).__name__}")
+    edge = tensor._edge()  # type: ignore[attr-defined]
+    if edge is None:
+        raise RuntimeError(f"{role} does not require grad and does not have a grad_fn")
+    return edge
+
+
+def _seed(output: Tensor, given: Any, number: int) -> Tensor:
+    if given is None:
+        if output._layout.numel != 1 or output.dtype.is_complex:
+            raise RuntimeError("grad can be implicitly created only for scalar outputs, and real ones")
+        return output.new_ones(output.shape)
+    if not isinstance(given, TensorMethods):
+        raise TypeError(f"gradients can be either Tensors or None, but got {type(given).__name__}")
+    gradient: Any = given
+    if gradient.shape != output.shape or gradient.dtype.is_complex != output.dtype.is_complex:
+        raise RuntimeError(
+            f"Mismatch in shape or kind: grad_output[{number}] is {gradient.dtype} of {gradient.shape}, "
+            f"and output[{number}] is {output.dtype} of {output.shape}"
+        )
+    return gradient
+
+
+def _fitted(gradient: Tensor, layout: Layout, source: Node | None) -> Tensor:
+    """Undo the broadcasting and promotion of the forward pass, so that no derivative has to."""
+    own = gradient._layout
+    if own.shape != layout.shape:
+        sizes = zip(reversed(own.shape), reversed(layout.shape))
+        if own.ndim < layout.ndim or any(wanted not in (1, size) for size, wanted in sizes):
+            raise RuntimeError(
+                f"Function {source and source.name()} returned an invalid gradient: got {list(own.shape)} but "
+                f"expected a shape compatible with {list(layout.shape)}"
+            )
+        gradient = gradient.sum_to_size(layout.shape)
+    if own.dtype is not layout.dtype or own.device is not layout.device:
+        gradient = (gradient if layout.dtype.is_complex else gradient.real).to(layout.device, layout.dtype)
+    return gradient
+
+
+class _Pass:
+    """One walk of the graph. With `wanted` edges, it runs only the nodes that lead to them."""
+
+    def __init__(self, retain: bool | None, create_graph: bool, wanted: list[Edge] | None, accumulates: bool) -> None:
+        self.retain, self.create_graph = create_graph if retain is None else retain, bool(create_graph)
+        self.wanted, self.accumulates = None if wanted is None else set(wanted), accumulates
+        self.pending: dict[Node, list[Tensor | None]] = {}
+        self.waiting: dict[Node, int] = {}
+        self.ready: list[tuple[float, int, Node]] = []
+        self.arrival = itertools.count()
+        self.leading: Collection[Node] = ()
+        self.found: dict[Edge, Tensor | None] = {}
+
+    def run(self, outputs: list[Tensor], given: Any) -> dict[Edge, Tensor | None]:
+        given = [None] * len(outputs) if given is None else _listed(given)
+        if len(given) != len(outputs):
+            raise RuntimeError(f"got {len(outputs)} tensors and {len(given)} gradients")
+        roots = [_edge_of(output, f"element {number} of tensors") for number, output in enumerate(outputs)]
+        self._count_dependencies(roots)
+        with set_grad_enabled(self.create_graph):
+            self._deliver(None, roots, [_seed(*pair, number) for number, pair in enumerate(zip(outputs, given))])
+            while self.ready:
+                self._step(heapq.heappop(self.ready)[2])
+        return self.found
+
+    def _count_dependencies(self, roots: Sequence[Edge]) -> None:
+        waiting = self.waiting
+        unvisited: list[Sequence[Edge | None]] = [roots]
+        while unvisited:
+            for edge in unvisited.pop():
+                if edge is not None:
+                    node = edge[0]
+                    if node in waiting:
+                        waiting[node] += 1
+                    else:
+                        waiting[node] = 1
+                        unvisited.append(node._edges)
+        if self.wanted is not None:
+            self.leading = leading = set[Node]()
+            for node in sorted(waiting, key=lambda node: node._sequence):
+                if any(self._needs(node)):
+                    leading.add(node)
+
+    def _needs(self, node: Node) -> list[bool]:
+        if self.wanted is None:
+            return [edge is not None for edge in node._edges]
+        return [edge is not None and (edge in self.wanted or edge[0] in self.leading) for edge in node._edges]
+
+    def _step(self, node: Node) -> None:
+        needs, gradients = self._needs(node), self.pending.pop(node, None)
+        produced: Gradients = ()
+        if gradients is not None:
+            hooks, runs = node._hooks, True
+            if hooks is not None:
+                self._run_result_hooks(node, gradients)
+            if self.wanted is not None:
+                numbers = [number for number in range(len(gradients)) if (node, number) in self.wanted]
+                if not self.accumulates:
+                    self.found.update({(node, number): gradients[number] for number in numbers})
+                runs = any(needs) or (self.accumulates and bool(numbers) and isinstance(node, AccumulateGrad))
+            if runs:
+                produced = self._call(node, gradients, needs) if hooks else node._backward(gradients, needs)
+                if not self.retain:
+                    node._release()
+        self._deliver(node, node._edges, [each if need else None for each, need in zip(produced, needs)])
+
+    def _run_result_hooks(self, node: Node, gradients: list[Any]) -> None:
+        hooks = node._own_hooks()
+        for number, gradient in enumerate(gradients):
+            if gradient is None:
+                continue
+            for hook in list(hooks.on_results.get(number, {}).values()):
+                replacement = hook(gradient)
+                if replacement is not None:
+                    if not isinstance(replacement, TensorMethods):
+                        raise TypeError(f"a gradient hook must return a Tensor or None, not {type(replacement)}")
+                    if (replacement.shape, replacement.dtype) != (gradient.shape, gradient.dtype):  # type: ignore[attr-defined]
+                        raise RuntimeError("a gradient hook has changed the size or the dtype of the gradient")
+                    gradient = gradients[number] = replacement
+            tensor = hooks.retained[number]() if number in hooks.retained else None
+            if tensor is not None:
+                tensor._grad = gradient.clone() if tensor._grad is None else tensor._grad + gradient
+
+    def _call(self, node: Node, gradients: list[Any], needs: Sequence[bool]) -> Gradients:
+        hooks = node._own_hooks()
+        for hook in list(hooks.before.values()):
+            gradients[:] = _replaced(gradients, hook(tuple(gradients)))
+        produced = node._backward(gradients, needs)
+        for hook in list(hooks.after.values()):
+            produced = _replaced(produced, hook(tuple(produced), tuple(gradients)))
+        return produced
+
+    def _deliver(self, source: Node | None, edges: Sequence[Edge | None], gradients: Gradients) -> None:
+        pending, waiting = self.pending, self.waiting
+        for edge, gradient in itertools.zip_longest(edges, gradients):
+            if edge is None:
+                continue
+            node, number = edge
+            if gradient is not None:
+                layout: Any = node._layouts[number]
+                if gradient._layout is not layout:
+                    gradient = _fitted(gradient, layout, source)
+                sums = pending.get(node)
+                if sums is None:
+                    sums = pending[node] = [None] * len(node._layouts)
+                sums[number] = gradient if sums[number] is None else sums[number] + gradient
+            waiting[node] -= 1
+            if not waiting[node]:
+                heapq.heappush(self.ready, (-node._sequence, next(self.arrival), node))
+
+
+def _replaced(gradients: Gradients, replacement: Gradients | None) -> Gradients:
+    if replacement is not None and len(replacement) != len(gradients):
+        raise RuntimeError(f"a backward hook returned {len(replacement)} gradients, but {len(gradients)} were expected")
+    return gradients if replacement is None else replacement

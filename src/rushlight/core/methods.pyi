@@ -1,0 +1,349 @@
+# Written by tools/write_stubs.py from the operators' definitions. Do not edit.
+# ruff: noqa
+# fmt: off
+import builtins
+import collections.abc
+import rushlight.ops.arithmetic
+import rushlight.ops.comparison
+import rushlight.ops.conversion
+import rushlight.ops.creation
+import rushlight.ops.formats
+import rushlight.ops.reductions
+import rushlight.ops.slicing
+import rushlight.ops.subscripts
+import rushlight.ops.views
+import rushlight.runtime.devices
+import rushlight.runtime.dtypes
+import rushlight.runtime.layouts
+import typing
+from rushlight.core.tensor import Tensor
+
+class TensorMethods:
+    @builtins.property
+    def T(self) -> Tensor:
+        'A view with the dimensions reversed.'
+    def __abs__(self) -> Tensor:
+        ...
+    def __add__(self, other: typing.Any) -> Tensor:
+        ...
+    def __and__(self, other: typing.Any) -> Tensor:
+        ...
+    def __array__(self, dtype: typing.Any = ..., copy: builtins.bool | None = ...) -> typing.Any:
+        ...
+    def __bool__(self) -> builtins.bool:
+        ...
+    def __eq__(self, other: typing.Any) -> Tensor:  # type: ignore[override]
+        ...
+    def __float__(self) -> builtins.float:
+        ...
+    def __ge__(self, other: typing.Any) -> Tensor:
+        ...
+    def __getitem__(self, subscript: typing.Any) -> Tensor:
+        ...
+    def __gt__(self, other: typing.Any) -> Tensor:
+        ...
+    def __iadd__(self, other: typing.Any) -> Tensor:
+        ...
+    def __imul__(self, other: typing.Any) -> Tensor:
+        ...
+    def __index__(self) -> builtins.int:
+        ...
+    def __int__(self) -> builtins.int:
+        ...
+    def __invert__(self) -> Tensor:
+        ...
+    def __isub__(self, other: typing.Any) -> Tensor:
+        ...
+    def __iter__(self) -> collections.abc.Iterator[Tensor]:
+        ...
+    def __itruediv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __le__(self, other: typing.Any) -> Tensor:
+        ...
+    def __len__(self) -> builtins.int:
+        ...
+    def __lt__(self, other: typing.Any) -> Tensor:
+        ...
+    def __mul__(self, other: typing.Any) -> Tensor:
+        ...
+    def __ne__(self, other: typing.Any) -> Tensor:  # type: ignore[override]
+        ...
+    def __neg__(self) -> Tensor:
+        ...
+    def __or__(self, other: typing.Any) -> Tensor:
+        ...
+    def __radd__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rand__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rmul__(self, other: typing.Any) -> Tensor:
+        ...
+    def __ror__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rsub__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rtruediv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __setitem__(self, subscript: typing.Any, value: typing.Any) -> None:
+        ...
+    def __sub__(self, other: typing.Any) -> Tensor:
+        ...
+    def __truediv__(self, other: typing.Any) -> Tensor:
+        ...
+    def _converted(self, layout: rushlight.runtime.layouts.Layout) -> Tensor:
+        'A copy with exactly this layout.'
+    def _restrided(self, layout: rushlight.runtime.layouts.Layout, shift: builtins.int = ...) -> Tensor:
+        'A view with exactly this layout, `shift` bytes further on. The caller keeps it within the storage.'
+    def abs(self) -> Tensor:
+        'The magnitude of each element.'
+    def abs_(self) -> typing.Self:
+        'The magnitude of each element. In place.'
+    def add(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+        '`input + alpha * other`.'
+    def add_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+        '`input + alpha * other`. In place.'
+    def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
+        'Whether no element is zero.'
+    def amax(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
+        'The largest element over the given dimensions, or over all. Ties share the gradient.'
+    def amin(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
+        'The smallest element over the given dimensions, or over all. Ties share the gradient.'
+    def any(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
+        'Whether some element is not zero.'
+    def as_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
+        "A view of the input's storage with the given shape, strides and offset."
+    def bfloat16(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.bfloat16)`.'
+    def bitwise_and(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input & other`.'
+    def bitwise_not(self) -> Tensor:
+        '`~input`.'
+    def bitwise_or(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input | other`.'
+    def bool(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.bool)`.'
+    def byte(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.uint8)`.'
+    def cdouble(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.complex128)`.'
+    def cfloat(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.complex64)`.'
+    def chalf(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.complex32)`.'
+    def char(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.int8)`.'
+    def chunk(self, chunks: builtins.int, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        '`split` into at most `chunks` pieces of one length, with a shorter last.'
+    def clone(self, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        'A copy in new memory, through which gradients flow.'
+    def conj(self) -> Tensor:
+        'The complex conjugate of each element. A real tensor is returned as it is.'
+    def contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> Tensor:
+        'This tensor if it is packed in the given format, and otherwise a copy that is.'
+    def copy_(self, src: Tensor | rushlight.ops.conversion.Number, non_blocking: builtins.bool = ...) -> Tensor:
+        'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
+    def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        "`to('cpu')`."
+    def dim(self) -> builtins.int:
+        'The number of dimensions.'
+    def div(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+        '`input / other`.'
+    def div_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+        '`input / other`. In place.'
+    def divide(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+        '`input / other`.'
+    def divide_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+        '`input / other`. In place.'
+    def double(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.float64)`.'
+    def element_size(self) -> builtins.int:
+        'The bytes in one element.'
+    def eq(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input == other`.'
+    def exp(self) -> Tensor:
+        'e to the power of each element.'
+    def exp_(self) -> typing.Self:
+        'e to the power of each element. In place.'
+    def expand(self, *sizes: rushlight.ops.views.Sizes, size: rushlight.ops.views.Sizes | None = ...) -> Tensor:
+        'A view that repeats dimensions of length 1, and may add some in front. A size of -1 keeps a length.'
+    def expand_as(self, other: Tensor) -> Tensor:
+        '`expand` to the shape of `other`.'
+    def fill_(self, value: Tensor | rushlight.ops.conversion.Number) -> Tensor:
+        'Set every element to a number, or to the value of a 0-d tensor.'
+    def flatten(self, start_dim: builtins.int = ..., end_dim: builtins.int = ...) -> Tensor:
+        'Merge a range of dimensions into one.'
+    def float(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.float32)`.'
+    def ge(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input >= other`.'
+    def gt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input > other`.'
+    def half(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.float16)`.'
+    @builtins.property
+    def imag(self) -> Tensor:
+        "A view of a complex tensor's imaginary parts."
+    def index_put(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = ...) -> Tensor:
+        'A copy in which `values` replace, or are added to, the elements `input[indices]`. The last repeat wins.'
+    def index_put_(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | rushlight.ops.subscripts.Number, accumulate: builtins.bool = ...) -> Tensor:
+        '`index_put`, in place.'
+    def int(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.int32)`.'
+    def is_complex(self) -> builtins.bool:
+        'Whether the dtype is complex.'
+    def is_contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> builtins.bool:
+        'Whether the elements are packed in the given format.'
+    @builtins.property
+    def is_cpu(self) -> builtins.bool:
+        'Whether the tensor is on the CPU.'
+    @builtins.property
+    def is_cuda(self) -> builtins.bool:
+        'Whether the tensor is on a CUDA device.'
+    def is_floating_point(self) -> builtins.bool:
+        'Whether the dtype is a real floating-point one.'
+    @builtins.property
+    def is_meta(self) -> builtins.bool:
+        'Whether the tensor is on the meta device, where it has a shape but no data.'
+    def item(self) -> typing.Any:
+        'The only element, as a Python number.'
+    @builtins.property
+    def itemsize(self) -> builtins.int:
+        'The bytes in one element.'
+    @builtins.property
+    def layout(self) -> rushlight.ops.formats.layout:
+        'How the elements are stored.'
+    def le(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input <= other`.'
+    def log(self) -> Tensor:
+        'The natural logarithm of each element.'
+    def log_(self) -> typing.Self:
+        'The natural logarithm of each element. In place.'
+    def long(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.int64)`.'
+    def lt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input < other`.'
+    @builtins.property
+    def mT(self) -> Tensor:
+        'A view with the last two dimensions swapped.'
+    def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The mean over the given dimensions, or over all.'
+    def mul(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+        '`input * other`.'
+    def mul_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+        '`input * other`. In place.'
+    def multiply(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+        '`input * other`.'
+    def multiply_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+        '`input * other`. In place.'
+    def narrow(self, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
+        'A view of `length` positions from `start` along a dimension.'
+    @builtins.property
+    def nbytes(self) -> builtins.int:
+        'The bytes that the elements would take if packed.'
+    def ndimension(self) -> builtins.int:
+        'The number of dimensions.'
+    def ne(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+        '`input != other`.'
+    def neg(self) -> Tensor:
+        '`-input`.'
+    def neg_(self) -> typing.Self:
+        '`-input`. In place.'
+    def nelement(self) -> builtins.int:
+        'The number of elements.'
+    def new_empty(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
+        "`empty` with this tensor's dtype and device."
+    def new_empty_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
+        "`empty_strided` with this tensor's dtype and device."
+    def new_full(self, size: collections.abc.Sequence[builtins.int], fill_value: Tensor | rushlight.ops.creation.Number, **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
+        "`full` with this tensor's dtype and device."
+    def new_ones(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
+        "`ones` with this tensor's dtype and device."
+    def new_zeros(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
+        "`zeros` with this tensor's dtype and device."
+    def numel(self) -> builtins.int:
+        'The number of elements.'
+    def numpy(self, *, force: builtins.bool = ...) -> typing.Any:
+        "A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."
+    def permute(self, *order: rushlight.ops.views.Sizes, dims: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
+        'A view with the dimensions in the given order.'
+    @builtins.property
+    def real(self) -> Tensor:
+        'A view of the real parts.'
+    def reshape(self, *sizes: rushlight.ops.views.Sizes, shape: rushlight.ops.views.Sizes | None = ...) -> Tensor:
+        'The same elements in another shape: a view if the strides allow, and otherwise a copy. One size may be -1.'
+    def reshape_as(self, other: Tensor) -> Tensor:
+        '`reshape` to the shape of `other`.'
+    def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
+        'A view of one position along a dimension, without that dimension.'
+    def short(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`to(torch.int16)`.'
+    @typing.overload
+    def size(self, dim: None = ...) -> rushlight.runtime.layouts.Size:
+        'The shape, or the length of one dimension.'
+    @typing.overload
+    def size(self, dim: builtins.int) -> builtins.int:
+        'The shape, or the length of one dimension.'
+    def split(self, split_size_or_sections: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        'Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last.'
+    def sqrt(self) -> Tensor:
+        'The square root of each element.'
+    def sqrt_(self) -> typing.Self:
+        'The square root of each element. In place.'
+    def squeeze(self, *dims: rushlight.ops.views.Sizes, dim: rushlight.ops.views.Dims = ...) -> Tensor:
+        'Drop dimensions of length 1: all of them, or those among the given ones.'
+    def squeeze_(self, *dims: rushlight.ops.views.Sizes, dim: rushlight.ops.views.Dims = ...) -> typing.Self:
+        'Drop dimensions of length 1: all of them, or those among the given ones. In place.'
+    def storage_offset(self) -> builtins.int:
+        'How many elements into its storage this tensor starts.'
+    @typing.overload
+    def stride(self, dim: None = ...) -> builtins.tuple[builtins.int, ...]:
+        'How many elements apart in memory neighbours are: along every dimension, or along one.'
+    @typing.overload
+    def stride(self, dim: builtins.int) -> builtins.int:
+        'How many elements apart in memory neighbours are: along every dimension, or along one.'
+    def sub(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+        '`input - alpha * other`.'
+    def sub_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+        '`input - alpha * other`. In place.'
+    def subtract(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+        '`input - alpha * other`.'
+    def subtract_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+        '`input - alpha * other`. In place.'
+    def sum(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The sum over the given dimensions, or over all. Integers and booleans sum to int64.'
+    def sum_to_size(self, *size: rushlight.ops.reductions.Sizes) -> Tensor:
+        "Sum over the dimensions along which a tensor of shape `size` would be broadcast to this one's."
+    def swapaxes(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
+        'A view with two dimensions swapped.'
+    def swapaxes_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
+        'A view with two dimensions swapped. In place.'
+    def swapdims(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
+        'A view with two dimensions swapped.'
+    def swapdims_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
+        'A view with two dimensions swapped. In place.'
+    def t(self) -> Tensor:
+        'A matrix transposed; a tensor of fewer dimensions as it is.'
+    def t_(self) -> typing.Self:
+        'A matrix transposed; a tensor of fewer dimensions as it is. In place.'
+    def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        'This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.'
+    def tolist(self) -> typing.Any:
+        'The elements as nested lists of Python numbers.'
+    def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
+        'A view with two dimensions swapped.'
+    def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
+        'A view with two dimensions swapped. In place.'
+    def type_as(self, other: Tensor) -> Tensor:
+        'This tensor with the dtype and device of `other`.'
+    def unbind(self, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        'A view of each position along a dimension.'
+    def unsqueeze(self, dim: builtins.int) -> Tensor:
+        'Insert a dimension of length 1.'
+    def unsqueeze_(self, dim: builtins.int) -> typing.Self:
+        'Insert a dimension of length 1. In place.'
+    def view(self, *sizes: typing.Any, size: rushlight.ops.views.Sizes | None = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The same memory in another shape, one of whose sizes may be -1, or as another dtype.'
+    def view_as(self, other: Tensor) -> Tensor:
+        '`view` with the shape of `other`.'
+    def zero_(self) -> Tensor:
+        'Set every element to zero.'

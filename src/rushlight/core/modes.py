@@ -1,0 +1,146 @@
+"""Per-thread modes: whether gradients are recorded, and who intercepts operators and primitives."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Interceptor: TypeAlias = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+Level: TypeAlias = Literal["operator", "primitive"]
+
+_GENERATOR_FLAG = 0x20
+
+
+class _Thread(threading.local):
+    records_gradients = True
+
+    def __init__(self) -> None:
+        self.interceptors: dict[Level, list[Interceptor]] = {"operator": [], "primitive": []}
+
+
+thread = _Thread()
+
+# An entry for each interceptor of any thread. While it is empty, a hook point costs only the test of it.
+intercepted: list[Interceptor] = []
+
+
+@contextmanager
+def intercepting(level: Level, interceptor: Interceptor) -> Iterator[None]:
+    """Send this thread's calls of every public operator, or of every primitive, to `interceptor(callee, args, kwargs)`.
+
+    Calls that the interceptor makes, those of `callee` included, pass on to the interceptors installed before it.
+    """
+    stack = thread.interceptors[level]
+    stack.append(interceptor)
+    intercepted.append(interceptor)
+    try:
+        yield
+    finally:
+        intercepted.remove(interceptor)
+        stack.remove(interceptor)
+
+
+def intercept(level: Level, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    stack = thread.interceptors[level]
+    interceptor = stack.pop()
+    try:
+        return interceptor(callee, args, kwargs)
+    finally:
+        stack.append(interceptor)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread's operators are recording what `backward` needs."""
+    return thread.records_gradients
+
+
+class Mode:
+    """A context manager that also decorates functions. In a generator, it holds only while the generator runs."""
+
+    def __enter__(self) -> Any:
+        raise NotImplementedError
+
+    def __exit__(self, *exception: object) -> None:
+        raise NotImplementedError
+
+    def clone(self) -> Self:
+        """A fresh context like this one, so that a decorated function can recurse and run on many threads."""
+        return type(self)()
+
+    def __call__(self, function: Function) -> Function:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self.clone():
+                return function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            generator = function(*args, **kwargs)
+            resume, given = generator.send, None
+            while True:
+                try:
+                    with self.clone():
+                        produced = resume(given)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, given = generator.send, (yield produced)
+                except BaseException as error:
+                    resume, given = generator.throw, error
+
+        is_generator = getattr(getattr(function, "__code__", None), "co_flags", 0) & _GENERATOR_FLAG
+        return functools.wraps(function)(generate if is_generator else call)  # type: ignore[return-value]
+
+
+class _GradientMode(Mode):
+    enabled: bool
+
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        return super().__new__(cls) if function is None else cls()(function)
+
+    def __init__(self) -> None:
+        self.outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        self.outer.append(thread.records_gradients)
+        thread.records_gradients = self.enabled
+
+    def __exit__(self, *exception: object) -> None:
+        thread.records_gradients = self.outer.pop()
+
+
+class no_grad(_GradientMode):
+    """Record no gradients inside this block or decorated function."""
+
+    enabled = False
+
+
+class enable_grad(_GradientMode):
+    """Record gradients inside this block or decorated function, even under `no_grad`."""
+
+    enabled = True
+
+
+class set_grad_enabled(Mode):
+    """Turn gradient recording on or off: at once when called, and only for the block when used in `with`."""
+
+    def __init__(self, mode: bool) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"set_grad_enabled expects a bool, but got {type(mode).__name__}")
+        self.mode, self.prev = mode, thread.records_gradients
+        thread.records_gradients = mode
+
+    def __enter__(self) -> None:
+        thread.records_gradients = self.mode
+
+    def __exit__(self, *exception: object) -> None:
+        thread.records_gradients = self.prev
+
+    def clone(self) -> Self:
+        return type(self)(self.mode)
+
+    def __call__(self, function: Function) -> Function:
+        thread.records_gradients = self.prev
+        return super().__call__(function)

@@ -1,0 +1,302 @@
+"""The primitive: the one kind of step that computes, with its shape rule, lowering and gradient in one place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from rushlight.core.modes import intercept, intercepted, thread
+from rushlight.core.nodes import Gradients, Node, next_sequence
+from rushlight.core.saved import FREED, Saved, check_recordable_write, note_write, record_write
+from rushlight.core.tensor import Tensor, allocate
+from rushlight.kernels import Kernels
+from rushlight.runtime import devices, dtypes, plans
+from rushlight.runtime.launch import Run, nothing
+from rushlight.runtime.layouts import Layout
+from rushlight.runtime.storage import Storage
+
+
+class OutputShapeError(RuntimeError):
+    """A result does not have the shape of the tensor that it was to be written into."""
+
+
+class Plan:
+    """What one combination of operand layouts and attributes comes to."""
+
+    __slots__ = ("layouts", "output", "outputs", "run")
+
+    def __init__(self, layouts: Sequence[Any], inferred: Layout | Sequence[Layout | None], run: Run) -> None:
+        self.layouts, self.run = layouts, run
+        self.output = inferred if isinstance(inferred, Layout) else None
+        self.outputs = (inferred,) if isinstance(inferred, Layout) else tuple(inferred)
+
+
+class Primitive:
+    """Call it with operands (tensors, Python numbers or None) by position, and hashable attributes by keyword.
+
+    A plan is made once for the operands' layouts and the attributes, so checks cost nothing on later calls. Numbers
+    are not part of it: `infer` and `lower` see only their Python types. A subclass provides:
+
+    - `infer(*layouts, **attributes)`: checks the operands and returns the result's layout, or a tuple of layouts
+      (where None gives None). It is all that runs on the meta device.
+    - `lower(kernels, outputs, *layouts, **attributes)`: returns the function that computes, given the results'
+      addresses and then the operands' addresses or values. It is not asked when no result has elements.
+    - `gradient(call, *gradients, **attributes)`: the operands' gradients, written in operators so that higher
+      orders follow. Trailing Nones may be left off. The engine undoes broadcasting and promotion.
+    - `saves(needs)`: what `gradient` reads, as positions among the operands; negative ones count back from the last
+      result. Set `saved` instead where it does not depend on which gradients are needed.
+
+    With `out`, the result goes into that tensor, and autograd treats it as a write.
+    """
+
+    name = ""
+    saved: Collection[int] = ()
+    differentiable_results = 1
+    # Whether `lower` takes any layout for its one result, which may also be exactly the memory of an operand.
+    writes_in_place = False
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name or self.name or type(self).__name__
+        self.plans: dict[Any, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+    infer: Callable[..., Any]
+    lower: Callable[..., Run]
+
+    def _no_gradient(self, *ignored: Any, **attributes: Any) -> Gradients:
+        raise NotImplementedError(f"the derivative of {self.name} is not implemented")
+
+    gradient: Callable[..., Gradients] = _no_gradient
+
+    def saves(self, needs: Sequence[bool]) -> Collection[int]:
+        return self.saved
+
+    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
+        """The exception for a status that a kernel reported."""
+        return RuntimeError(f"{self.name} failed with status {status}")
+
+    def __call__(self, *operands: Any, out: Tensor | None = None, **attributes: Any) -> Any:
+        if intercepted and thread.interceptors["primitive"]:
+            return intercept("primitive", self, operands, attributes if out is None else {**attributes, "out": out})
+        if out is not None:
+            return self._write(out, operands, attributes)
+        layouts, arguments, has_history = gather(operands)
+        key = (*layouts, *attributes.items())
+        plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes))
+        results: Any
+        if plan.output is not None:
+            result = allocate(plan.output)
+            results = (result,)
+            status = plan.run(result._storage.address, *arguments)
+        else:
+            result = results = tuple([layout and allocate(layout) for layout in plan.outputs])
+            status = plan.run(*[None if each is None else each._storage.address for each in results], *arguments)
+        if status:
+            raise self.failure(status, operands, attributes)
+        if has_history and thread.records_gradients:
+            self.record(plan, operands, attributes, results)
+        return result
+
+    def _plan(self, layouts: Sequence[Any], attributes: dict[str, Any], target: Layout | None = None) -> Plan:
+        inferred = self.infer(*layouts, **attributes)
+        plan = Plan(layouts, inferred, nothing)
+        if target is not None:
+            self.check_target(inferred, target)
+            plan = Plan(layouts, target, nothing)
+        outputs = [each for each in plan.outputs if each is not None]
+        device = outputs[0].device if outputs else devices.meta
+        self.check_devices(device, [each for each in layouts if isinstance(each, Layout)])
+        if device is not devices.meta and any(each.numel for each in outputs):
+            plan.run = self.lower(Kernels(device), plan.outputs, *layouts, **attributes)
+        return plan
+
+    def check_devices(self, device: devices.device, operands: Sequence[Layout]) -> None:
+        for layout in operands:
+            if layout.device is not device and (layout.ndim or layout.device is not devices.cpu):
+                raise RuntimeError(
+                    f"Expected all tensors to be on the same device, but found at least two devices, {device} and "
+                    f"{layout.device}!"
+                )
+
+    def check_target(self, result: Layout, target: Layout) -> None:
+        if result.shape != target.shape:
+            raise OutputShapeError(
+                f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
+            )
+        if not dtypes.can_cast(result.dtype, target.dtype):
+            raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+        if target.repeats:
+            raise RuntimeError(
+                "more than one element of the written-to tensor refers to a single memory location: clone() it first"
+            )
+
+    def record(self, plan: Plan, operands: Sequence[Any], attributes: dict[str, Any], results: Sequence[Any]) -> None:
+        """Give fresh results their history, if any operand has one."""
+        call = Call.of(self, plan, operands, attributes)
+        if call is not None:
+            for number, result in enumerate(results[: self.differentiable_results]):
+                if result is not None and result._layout.dtype.kind >= dtypes.FLOATING:
+                    result._node, result._result_number = call, number
+            call._save(operands, results)
+
+    def _write(self, target: Tensor, operands: Sequence[Any], attributes: dict[str, Any]) -> Tensor:
+        layout = target._layout
+        if not self.writes_in_place:
+            result = self(*[_snapshot(each, target) for each in operands], **attributes)
+            self.check_target(result._layout, layout)
+            return target.copy_(result)
+        check_writable(target)
+        layouts, arguments, has_history = gather(operands)
+        address = target._storage.address + target._offset
+        for number, (read, start) in enumerate(zip(layouts, arguments)):
+            overlaps = read.__class__ is Layout and start < address + layout.nbytes and address < start + read.nbytes
+            if overlaps and address and not self.may_alias(number, start == address and _same_elements(read, layout)):
+                # An operand that the write would change under way is read from a copy.
+                copied = [*operands[:number], operands[number].clone(), *operands[number + 1 :]]
+                return self._write(target, copied, attributes)
+        key = (*layouts, *attributes.items(), "into", layout)
+        plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes, layout))
+        call = None
+        overwrites_history = (target if target._base is None else target._base)._node is not None
+        if (has_history or overwrites_history) and thread.records_gradients and layout.dtype.kind >= dtypes.FLOATING:
+            call = Call.of(self, plan, operands, attributes)
+            if call is not None or overwrites_history:
+                check_recordable_write(target)
+            if call is not None:
+                kept = self.saves([edge is not None for edge in call._edges])
+                operands = [_snapshot(each, target) if n in kept else each for n, each in enumerate(operands)]
+            elif overwrites_history:  # by a result that has no derivative
+                return target.copy_(self(*operands, **attributes))
+        status = plan.run(address, *arguments)
+        if status:
+            raise self.failure(status, operands, attributes)
+        note_write(target)
+        if call is not None:
+            call._save(operands, (target,))
+            record_write(target, call)
+        return target
+
+    def may_alias(self, operand: int, exactly: bool) -> bool:
+        """Whether an in-place write may go over the memory of an operand that it `exactly` covers, or does not."""
+        return exactly
+
+
+def gather(operands: Sequence[Any]) -> tuple[list[Any], list[Any], bool]:
+    """What a plan is looked up by, what its run is given, and whether any operand may have a history."""
+    layouts: list[Any] = []
+    arguments, has_history = [], False
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            layouts.append(operand._layout)
+            arguments.append(operand._storage.address + operand._offset)
+            if operand._node is not None or (operand._base is not None and operand._base._node is not None):
+                has_history = True
+        else:
+            layouts.append(None if operand is None else operand.__class__)
+            arguments.append(operand)
+    return layouts, arguments, has_history
+
+
+def check_writable(target: Tensor) -> None:
+    if target._storage.readonly:
+        raise RuntimeError("cannot write to a tensor that shares read-only memory: clone() it first")
+
+
+def _same_elements(first: Layout, second: Layout) -> bool:
+    return first is second or (
+        (first.numel, first.dtype.itemsize) == (second.numel, second.dtype.itemsize)
+        and first.strides_for(second.shape) == second.strides_for(second.shape)
+    )
+
+
+def _snapshot(operand: Any, target: Tensor) -> Any:
+    """A copy of an operand that backward may read after the write to `target` has changed it."""
+    shares = isinstance(operand, Tensor) and operand._storage is target._storage
+    return operand.clone() if shares and thread.records_gradients else operand
+
+
+class Call(Node):
+    """A recorded call of a primitive, and what its `gradient` is told.
+
+    `needs` says which operands' gradients are wanted, and `layouts` describes the operands. `operands` and `results`
+    hold the tensors that were saved, with None for the others; operands that are numbers are always there.
+    """
+
+    needs: Sequence[bool]
+    operands: Any
+    results: Any
+
+    def __init__(self, primitive: Primitive, plan: Plan, edges: Sequence[Any], attributes: dict[str, Any]) -> None:
+        self._primitive, self._attributes, self._edges = primitive, attributes, edges
+        self.layouts: Any = plan.layouts
+        self._layouts, self._sequence = plan.outputs, next_sequence()
+
+    @staticmethod
+    def of(primitive: Primitive, plan: Plan, operands: Sequence[Any], attributes: dict[str, Any]) -> Call | None:
+        edges = [each._edge() if isinstance(each, Tensor) else None for each in operands]
+        return Call(primitive, plan, edges, attributes) if any(edges) and primitive.differentiable_results else None
+
+    def name(self) -> str:
+        return "".join(word[:1].upper() + word[1:] for word in self._primitive.name.split("_")) + "Backward0"
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        return tuple(pair for pair, layout in zip(super().next_functions, self.layouts) if isinstance(layout, Layout))
+
+    def _save(self, operands: Sequence[Any], results: Sequence[Any]) -> None:
+        kept = [None if isinstance(each, Tensor) else each for each in operands] + [None] * len(results)
+        self._positions: list[int] = []
+        for position in self._primitive.saves([edge is not None for edge in self._edges]):
+            tensor = results[position] if position < 0 else operands[position]
+            if isinstance(tensor, Tensor):
+                number = len(results) + position
+                own = position < 0 and number < self._primitive.differentiable_results
+                kept[position] = Saved(tensor, number if own and tensor.dtype.kind >= dtypes.FLOATING else None)
+                self._positions.append(position)
+        self._kept: list[Any] | None = kept
+
+    def _release(self) -> None:
+        if self._positions:
+            self._kept = None
+
+    def _backward(self, gradients: list[Tensor | None], needs: Sequence[bool]) -> Gradients:
+        if self._kept is None:
+            raise RuntimeError(FREED)
+        kept = self._kept.copy()
+        for position in self._positions:
+            kept[position] = self._kept[position].unpack(self)
+        # The node may be in several threads' passes at once, so each pass gets its own view of it.
+        call = object.__new__(Call)
+        call.needs, call.layouts = needs, self.layouts
+        call.operands, call.results = kept[: len(needs)], kept[len(needs) :]
+        return self._primitive.gradient(call, *gradients[: self._primitive.differentiable_results], **self._attributes)
+
+
+def binary_shortcut(primitive: Primitive, general: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`general(left, right)`, which must come to `primitive(left, right)`, in one Python call once it has a plan.
+
+    Small tensors spend their time on Python, so Python's operators take this path.
+    """
+    known, new, cpu = primitive.plans, object.__new__, devices.cpu
+
+    def method(left: Any, right: Any) -> Any:
+        if isinstance(right, Tensor):
+            plan, argument = known.get((left._layout, right._layout)), right._storage.address + right._offset
+            may_have_history = right._node is not None or right._base is not None
+        else:
+            plan, argument, may_have_history = known.get((left._layout, right.__class__)), right, False
+        if plan is None or intercepted or plan.output.device is not cpu:
+            return general(left, right)
+        result = new(Tensor)
+        result._layout, result._offset = plan.output, 0
+        result._storage = result._counter = storage = Storage(plan.output.nbytes)
+        result._node = result._base = result._grad = None
+        if plan.run(storage.address, left._storage.address + left._offset, argument):
+            return general(left, right)
+        if (may_have_history or left._node is not None or left._base is not None) and thread.records_gradients:
+            primitive.record(plan, (left, right), {}, (result,))
+        return result
+
+    return method

@@ -1,0 +1,65 @@
+"""Tensors kept for the backward pass, and the checks on writes that keep them honest."""
+
+from __future__ import annotations
+
+from rushlight.core.modes import thread
+from rushlight.core.nodes import AccumulateGrad, Node, WriteThroughView
+from rushlight.core.tensor import UNTRACKED, Tensor
+
+FREED = (
+    "Trying to backward through the graph a second time, after its saved tensors were freed. "
+    "Pass retain_graph=True to the first backward() or grad()."
+)
+
+
+class Saved:
+    """A tensor and the version it had. A node's own result is kept without its history, which would be a cycle."""
+
+    __slots__ = ("result_number", "tensor", "version")
+
+    def __init__(self, tensor: Tensor, result_number: int | None = None) -> None:
+        self.tensor = tensor if result_number is None else tensor.detach()
+        self.version, self.result_number = tensor._counter.version, result_number
+
+    def unpack(self, node: Node) -> Tensor:
+        tensor = self.tensor
+        if tensor._counter.version != self.version:
+            raise RuntimeError(
+                "one of the variables needed for gradient computation has been modified by an inplace operation: "
+                f"the {tensor.dtype} tensor of shape {list(tensor.shape)} that {node.name()} saved is at version "
+                f"{tensor._counter.version}; expected version {self.version} instead"
+            )
+        if self.result_number is not None and thread.records_gradients:
+            tensor = tensor.detach()
+            tensor._node, tensor._result_number = node, self.result_number
+        return tensor
+
+
+def check_recordable_write(target: Tensor) -> None:
+    """Refuse a write whose history could not be kept."""
+    if isinstance(target._node, AccumulateGrad):
+        raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
+    if target._base is not None:
+        if isinstance(target._base._node, AccumulateGrad):
+            raise RuntimeError("a view of a leaf Variable that requires grad is being used in an in-place operation.")
+        if target._base_node is UNTRACKED:
+            raise RuntimeError(
+                "a view that was created in no_grad mode, or returned by a custom Function, is being modified inplace "
+                "with grad mode enabled: clone it first"
+            )
+        if target._base._layout.repeats:
+            raise RuntimeError("cannot record a write through a view of a tensor whose elements share memory")
+
+
+def note_write(target: Tensor) -> None:
+    target._storage.writes += 1
+    target._counter.version += 1
+
+
+def record_write(target: Tensor, node: Node, number: int = 0) -> None:
+    """Make `node` the history of what `target` now holds. Other views of its base catch up when next used."""
+    base = target._base
+    if base is None or base._storage is not target._storage:
+        target._set_history(node, number)
+    else:
+        base._set_history(WriteThroughView(base, target, (node, number)), 0)
