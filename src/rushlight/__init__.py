@@ -1,0 +1,73 @@
+"""rushlight: tensors and neural networks with PyTorch's API, on kernels written in Python and compiled by LLVM."""
+
+import importlib as _importlib
+import typing as _typing
+from math import e, inf, nan, pi
+
+from rushlight.core.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from rushlight.core.tensor import Tensor
+from rushlight.ops import *
+from rushlight.runtime.allocator import OutOfMemoryError
+from rushlight.runtime.devices import device, get_default_device, set_default_device
+from rushlight.runtime.dtypes import (
+    bfloat16,
+    bool,
+    can_cast,
+    complex32,
+    complex64,
+    complex128,
+    dtype,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    set_default_dtype,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from rushlight.runtime.layouts import Size
+from rushlight.runtime.pool import get_num_threads, set_num_threads
+
+half, float, double = float16, float32, float64
+short, int, long = int16, int32, int64
+chalf, cfloat, cdouble = complex32, complex64, complex128
+newaxis = None
+
+# Imported on first use, which keeps `import rushlight` quick.
+_SUBPACKAGES = (
+    "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
+    "utils",
+)  # fmt: skip
+
+if _typing.TYPE_CHECKING:
+    from rushlight import (
+        amp,
+        autograd,
+        backends,
+        compat,
+        distributions,
+        fft,
+        linalg,
+        nn,
+        optim,
+        special,
+        testing,
+        utils,
+    )
+else:
+
+    def __getattr__(name):
+        if name not in _SUBPACKAGES:
+            raise AttributeError(f"module 'rushlight' has no attribute {name!r}")
+        return _importlib.import_module(f"rushlight.{name}")

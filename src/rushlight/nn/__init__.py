@@ -1,0 +1,4 @@
+"""Layers, losses and their functional forms."""
+
+from rushlight.nn import functional
+from rushlight.nn.modules import *

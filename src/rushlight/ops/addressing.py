@@ -1,0 +1,173 @@
+"""The two primitives behind every operator that takes tensors of indices.
+
+Both relate an `indexed` tensor to `values` (a gather's result, a scatter's source) through two attributes:
+
+- `axes` has an entry for each dimension of `indexed`: the dimension of the values that it runs along, or None if
+  the next index tensor addresses it.
+- `start` is the dimension of the values at which the index tensors' broadcast shape begins.
+
+So `index_select(x[a, b, c], 1, i[n])` has axes (0, None, 2) and start 1, and `gather(x[a, b], 1, i[a, n])` has
+axes (0, None) and start 0. With `wraps`, negative indices count from the end. `error` is the exception type for an
+index out of range.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight.codegen import Value, maximum, minimum
+from rushlight.core.nodes import Gradients
+from rushlight.core.primitive import Call, Primitive
+from rushlight.core.tensor import Tensor
+from rushlight.kernels import Kernels
+from rushlight.kernels.formulas import Described
+from rushlight.ops.conversion import convert
+from rushlight.runtime.launch import Run
+from rushlight.runtime.layouts import Layout, Shape, broadcast_shapes
+
+Axes = tuple[int | None, ...]
+
+
+def values_shape(indexed: Layout, indices: Sequence[Layout], axes: Axes, start: int) -> Shape:
+    try:
+        covered = broadcast_shapes(*(each.shape for each in indices))
+    except RuntimeError:
+        shapes = ", ".join(str(list(each.shape)) for each in indices)
+        raise IndexError(
+            f"shape mismatch: indexing tensors could not be broadcast together with shapes {shapes}"
+        ) from None
+    sizes = {axis: size for axis, size in zip(axes, indexed.shape) if axis is not None}
+    for dim, size in enumerate(covered, start):
+        if size > sizes.get(dim, size):
+            raise RuntimeError(
+                f"expected the index of shape {list(covered)} to be no larger than the tensor of shape "
+                f"{list(indexed.shape)}, apart from the indexed dimension"
+            )
+        sizes[dim] = size
+    return tuple(sizes[dim] for dim in range(len(sizes)))
+
+
+def _aligned(
+    indexed: Layout, indices: Sequence[Layout], shape: Shape, axes: Axes, start: int
+) -> tuple[Layout, list[Layout], list[tuple[int, int]]]:
+    """The operands as the kernels take them: over the values' shape, with the size and stride that each index picks in."""
+    strides = dict(zip(axes, indexed.strides))
+    after = (1,) * (len(shape) - start - max((each.ndim for each in indices), default=0))
+    return (
+        indexed.viewed(shape, [strides.get(dim, 0) for dim in range(len(shape))]),
+        [each.viewed(each.shape + after, each.strides + after) for each in indices],
+        [(size, stride) for axis, size, stride in zip(axes, indexed.shape, indexed.strides) if axis is None],
+    )
+
+
+def _out_of_range(indexed: Tensor, indices: Sequence[Tensor], attributes: dict[str, Any]) -> Exception:
+    dims = [dim for dim, axis in enumerate(attributes["axes"]) if axis is None]
+    for dim, index in zip(dims, indices):
+        size = indexed.shape[dim]
+        for found in (index.amax().item(), index.amin().item()):
+            if not (-size if attributes["wraps"] else 0) <= found < size:
+                return attributes["error"](f"index {found} is out of bounds for dimension {dim} with size {size}")
+    return attributes["error"]("an index changed while it was in use")
+
+
+class Gather(Primitive):
+    """`gather_at(indexed, *indices, axes=, start=, wraps=, error=)`."""
+
+    def infer(self, indexed: Layout, *indices: Layout, axes: Axes, start: int, **_: Any) -> Layout:
+        return indexed.new(values_shape(indexed, indices, axes, start))
+
+    def lower(
+        self, kernels: Kernels, outputs: Any, indexed: Layout, *indices: Layout, axes: Axes, start: int, **rest: Any
+    ) -> Run:
+        aligned = _aligned(indexed, indices, outputs[0].shape, axes, start)
+        return kernels.index.plan_gather(outputs[0], *aligned, rest["wraps"])
+
+    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
+        return _out_of_range(operands[0], operands[1:], attributes)
+
+    def saves(self, needs: Sequence[bool]) -> range:
+        return range(1, len(needs))
+
+    def gradient(self, call: Call, grad: Tensor, **attributes: Any) -> Gradients:
+        total = convert(0, layout=call.layouts[0].like())
+        return (scatter_at(total, grad, *call.operands[1:], combine="add", **attributes, out=total),)
+
+
+_COMBINE: dict[str, Callable[[Value, Value], Value]] = {
+    "assign": lambda old, new: new,
+    "add": lambda old, new: old + new,
+    "multiply": lambda old, new: old * new,
+    "maximum": maximum,
+    "minimum": minimum,
+}
+
+
+class Scatter(Primitive):
+    """`scatter_at(indexed, values, *indices, combine=, axes=, start=, wraps=, error=)`: a changed copy of `indexed`.
+
+    `values` is a number, or a tensor that broadcasts. Repeated indices meet in row-major order, at any thread count.
+    Only "assign" and "add" have a gradient here.
+    """
+
+    writes_in_place = True
+
+    def infer(self, indexed: Layout, values: Described, *indices: Layout, axes: Axes, start: int, **_: Any) -> Layout:
+        shape = values_shape(indexed, indices, axes, start)
+        if isinstance(values, Layout):
+            if values.dtype is not indexed.dtype:
+                raise RuntimeError(
+                    f"expected the source to have the tensor's dtype {indexed.dtype}, got {values.dtype}"
+                )
+            if values.ndim > len(shape) or any(a not in (1, b) for a, b in zip(values.shape[::-1], shape[::-1])):
+                raise RuntimeError(
+                    f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to indexing "
+                    f"result of shape {list(shape)}"
+                )
+        return indexed.like()
+
+    def may_alias(self, operand: int, exactly: bool) -> bool:
+        return exactly and operand == 0
+
+    def lower(
+        self, kernels: Kernels, outputs: Any, indexed: Layout, values: Described, *indices: Layout, **attributes: Any
+    ) -> Run:
+        axes, start, wraps = attributes["axes"], attributes["start"], attributes["wraps"]
+        shape, copy = (
+            values_shape(indexed, indices, axes, start),
+            convert.lower(kernels, outputs, indexed, layout=outputs[0]),
+        )
+        if 0 in shape:
+            return lambda output, source, *rest: copy(output, source)
+        target, aligned, extents = _aligned(outputs[0], indices, shape, axes, start)
+        covered = broadcast_shapes(*(each.shape for each in indices))
+        check = kernels.index.plan_check(covered, indices, extents, wraps)
+        scatter = kernels.index.plan_scatter(
+            shape, target, values, aligned, extents, wraps, _COMBINE[attributes["combine"]]
+        )
+
+        def run(output: int, source: int, values: Any, *indices: int) -> int | None:
+            if output != source:
+                copy(output, source)
+            elif check(*indices):  # a refused write must leave the tensor as it was
+                return 1
+            return scatter(output, values, *indices)
+
+        return run
+
+    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
+        return _out_of_range(operands[0], operands[2:], attributes)
+
+    def saves(self, needs: Sequence[bool]) -> range:
+        return range(2, len(needs))
+
+    def gradient(self, call: Call, grad: Tensor, *, combine: str, **attributes: Any) -> Gradients:
+        if combine not in ("assign", "add"):
+            raise NotImplementedError(f"the derivative of a scatter that combines by {combine} is not implemented")
+        indices, for_indexed = call.operands[2:], grad
+        if call.needs[0] and combine == "assign":
+            for_indexed = scatter_at(grad, 0, *indices, combine="assign", **attributes)
+        return for_indexed, gather_at(grad, *indices, **attributes) if call.needs[1] else None
+
+
+gather_at, scatter_at = Gather("index"), Scatter("index_put")

@@ -1,0 +1,128 @@
+"""What a tensor's layout says about it."""
+
+from __future__ import annotations
+
+from typing import overload
+
+from rushlight.core.tensor import Tensor
+from rushlight.ops import formats
+from rushlight.ops.base import attach, attribute, wrap_dim
+from rushlight.ops.formats import channels_last, contiguous_format, format_order, memory_format
+from rushlight.runtime import devices
+from rushlight.runtime.layouts import Size
+
+__all__ = ["is_complex", "is_floating_point", "is_tensor", "numel"]
+
+# These read no data and are called all the time, so they are attached without an operator's wrapper.
+
+
+def _axis(input: Tensor, dim: int) -> int:
+    if not input._layout.ndim:
+        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+    return wrap_dim(dim, input._layout.ndim)
+
+
+@overload
+def size(input: Tensor, dim: None = None) -> Size: ...
+@overload
+def size(input: Tensor, dim: int) -> int: ...
+def size(input: Tensor, dim: int | None = None) -> Size | int:
+    """The shape, or the length of one dimension."""
+    return input._layout.size if dim is None else input._layout.shape[_axis(input, dim)]
+
+
+@overload
+def stride(input: Tensor, dim: None = None) -> tuple[int, ...]: ...
+@overload
+def stride(input: Tensor, dim: int) -> int: ...
+def stride(input: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
+    """How many elements apart in memory neighbours are: along every dimension, or along one."""
+    return input._layout.strides if dim is None else input._layout.strides[_axis(input, dim)]
+
+
+def dim(input: Tensor) -> int:
+    """The number of dimensions."""
+    return input._layout.ndim
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return input._layout.numel
+
+
+def element_size(input: Tensor) -> int:
+    """The bytes in one element."""
+    return input._layout.dtype.itemsize
+
+
+def storage_offset(input: Tensor) -> int:
+    """How many elements into its storage this tensor starts."""
+    return input._offset // input._layout.dtype.itemsize
+
+
+def is_contiguous(input: Tensor, memory_format: memory_format = contiguous_format) -> bool:
+    """Whether the elements are packed in the given format."""
+    layout = input._layout
+    if memory_format is contiguous_format or memory_format is formats.preserve_format:
+        return layout.contiguous
+    fits = layout.ndim == (4 if memory_format is channels_last else 5)
+    return fits and layout.follows(format_order(memory_format, layout.ndim))
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a real floating-point one."""
+    return input._layout.dtype.is_floating_point
+
+
+def is_complex(input: Tensor) -> bool:
+    """Whether the dtype is complex."""
+    return input._layout.dtype.is_complex
+
+
+def __len__(input: Tensor) -> int:
+    if not input._layout.ndim:
+        raise TypeError("len() of a 0-d tensor")
+    return input._layout.shape[0]
+
+
+for _each in (size, stride, dim, numel, element_size, storage_offset, is_contiguous, is_floating_point, is_complex):
+    attach(_each.__name__, _each)
+attach("__len__", __len__)
+attach("ndimension", dim)
+attach("nelement", numel)
+attach("itemsize", property(element_size), element_size, "property")
+
+
+def is_tensor(obj: object, /) -> bool:
+    """Whether the object is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+@attribute
+def layout(input: Tensor) -> formats.layout:
+    """How the elements are stored."""
+    return formats.strided
+
+
+@attribute
+def nbytes(input: Tensor) -> int:
+    """The bytes that the elements would take if packed."""
+    return input._layout.numel * input._layout.dtype.itemsize
+
+
+@attribute
+def is_cpu(input: Tensor) -> bool:
+    """Whether the tensor is on the CPU."""
+    return input._layout.device is devices.cpu
+
+
+@attribute
+def is_meta(input: Tensor) -> bool:
+    """Whether the tensor is on the meta device, where it has a shape but no data."""
+    return input._layout.device is devices.meta
+
+
+@attribute
+def is_cuda(input: Tensor) -> bool:
+    """Whether the tensor is on a CUDA device."""
+    return input._layout.device.type == "cuda"
