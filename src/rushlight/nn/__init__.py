@@ -2,3 +2,4 @@
 
 from rushlight.nn import functional
 from rushlight.nn.modules import *
+from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter

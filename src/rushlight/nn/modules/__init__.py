@@ -1,1 +1,2 @@
 """The layers, a module to a family."""
+from rushlight.nn.modules.module import *
