@@ -8,6 +8,7 @@ import rushlight.ops.comparison
 import rushlight.ops.conversion
 import rushlight.ops.creation
 import rushlight.ops.formats
+import rushlight.ops.matmul
 import rushlight.ops.reductions
 import rushlight.ops.slicing
 import rushlight.ops.subscripts
@@ -64,6 +65,8 @@ class TensorMethods:
         ...
     def __lt__(self, other: typing.Any) -> Tensor:
         ...
+    def __matmul__(self, other: typing.Any) -> Tensor:
+        ...
     def __mul__(self, other: typing.Any) -> Tensor:
         ...
     def __ne__(self, other: typing.Any) -> Tensor:  # type: ignore[override]
@@ -75,6 +78,8 @@ class TensorMethods:
     def __radd__(self, other: typing.Any) -> Tensor:
         ...
     def __rand__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rmatmul__(self, other: typing.Any) -> Tensor:
         ...
     def __rmul__(self, other: typing.Any) -> Tensor:
         ...
@@ -102,6 +107,10 @@ class TensorMethods:
         '`input + alpha * other`.'
     def add_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
         '`input + alpha * other`. In place.'
+    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
+        '`beta * input + alpha * (mat1 @ mat2)` for matrices.'
+    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
+        '`beta * input + alpha * (mat1 @ mat2)` for matrices. In place.'
     def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether no element is zero.'
     def amax(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
@@ -112,6 +121,10 @@ class TensorMethods:
         'Whether some element is not zero.'
     def as_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
         "A view of the input's storage with the given shape, strides and offset."
+    def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
+        '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices.'
+    def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
+        '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices. In place.'
     def bfloat16(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.bfloat16)`.'
     def bitwise_and(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
@@ -120,6 +133,8 @@ class TensorMethods:
         '`~input`.'
     def bitwise_or(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input | other`.'
+    def bmm(self, mat2: Tensor) -> Tensor:
+        'The products of two equally long batches of matrices.'
     def bool(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.bool)`.'
     def byte(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -154,6 +169,8 @@ class TensorMethods:
         '`input / other`.'
     def divide_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
         '`input / other`. In place.'
+    def dot(self, tensor: Tensor) -> Tensor:
+        "The sum of the products of two vectors' elements."
     def double(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float64)`.'
     def element_size(self) -> builtins.int:
@@ -225,8 +242,12 @@ class TensorMethods:
     @builtins.property
     def mT(self) -> Tensor:
         'A view with the last two dimensions swapped.'
+    def matmul(self, other: Tensor) -> Tensor:
+        'The matrix product, over broadcast batches. A vector counts as a row on the left and a column on the right.'
     def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The mean over the given dimensions, or over all.'
+    def mm(self, mat2: Tensor) -> Tensor:
+        'The product of two matrices.'
     def mul(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
         '`input * other`.'
     def mul_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
@@ -235,6 +256,8 @@ class TensorMethods:
         '`input * other`.'
     def multiply_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
         '`input * other`. In place.'
+    def mv(self, vec: Tensor) -> Tensor:
+        'The product of a matrix and a vector.'
     def narrow(self, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
         'A view of `length` positions from `start` along a dimension.'
     @builtins.property

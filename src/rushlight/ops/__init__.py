@@ -13,3 +13,4 @@ from rushlight.ops.slicing import *
 from rushlight.ops.strides import *
 from rushlight.ops.subscripts import *
 from rushlight.ops.views import *
+from rushlight.ops.matmul import *

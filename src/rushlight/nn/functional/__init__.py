@@ -1,1 +1,2 @@
 """The functional forms of the layers, a module to a family."""
+from rushlight.ops.matmul import linear

@@ -1,0 +1,46 @@
+"""Giving a kernel its operands in a layout or dtype other than the one they have."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.kernels.cpu import copy
+from rushlight.runtime import dtypes
+from rushlight.runtime.launch import Run
+from rushlight.runtime.layouts import Layout
+from rushlight.runtime.storage import Storage
+
+
+def computed(dtype: dtypes.dtype) -> dtypes.dtype:
+    """The dtype that the heavy kernels work in: float32 for the narrower floats."""
+    return dtypes.BY_NAME[dtype.element.computed.name]
+
+
+def through_copies(run: Run, given: Sequence[Any], wanted: Sequence[Any], outputs: int = 1) -> Run:
+    """Adapt a run that takes the `wanted` layouts (its outputs first) to arguments that have the `given` ones."""
+    changes = [
+        (number, other.nbytes, copy.plan(own, other) if number < outputs else copy.plan(other, own))
+        for number, (own, other) in enumerate(zip(given, wanted, strict=True))
+        if isinstance(own, Layout) and other.numel and not _interchangeable(own, other)
+    ]
+    if not changes:
+        return run
+
+    def adapted(*arguments: Any) -> int | None:
+        passed, buffers = list(arguments), [Storage(nbytes) for _, nbytes, _ in changes]
+        for (number, _, move), buffer in zip(changes, buffers):
+            passed[number] = buffer.address
+            if number >= outputs:
+                move(buffer.address, arguments[number])
+        status = run(*passed)
+        for number, _, move in changes:
+            if number < outputs:
+                move(arguments[number], passed[number])
+        return status
+
+    return adapted
+
+
+def _interchangeable(first: Layout, second: Layout) -> bool:
+    return first.dtype is second.dtype and first.strides_for(second.shape) == second.strides_for(second.shape)
