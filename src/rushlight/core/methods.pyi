@@ -7,9 +7,12 @@ import rushlight.ops.arithmetic
 import rushlight.ops.comparison
 import rushlight.ops.conversion
 import rushlight.ops.creation
+import rushlight.ops.diagonals
 import rushlight.ops.formats
 import rushlight.ops.matmul
+import rushlight.ops.rearranging
 import rushlight.ops.reductions
+import rushlight.ops.shapes
 import rushlight.ops.slicing
 import rushlight.ops.subscripts
 import rushlight.ops.views
@@ -21,6 +24,9 @@ from rushlight.core.tensor import Tensor
 
 class TensorMethods:
     @builtins.property
+    def H(self) -> Tensor:
+        'The conjugate transpose of a matrix.'
+    @builtins.property
     def T(self) -> Tensor:
         'A view with the dimensions reversed.'
     def __abs__(self) -> Tensor:
@@ -31,11 +37,19 @@ class TensorMethods:
         ...
     def __array__(self, dtype: typing.Any = ..., copy: builtins.bool | None = ...) -> typing.Any:
         ...
+    def __array_wrap__(self, array: typing.Any, context: typing.Any = ..., return_scalar: builtins.bool = ...) -> Tensor:
+        "NumPy's functions of a tensor give a tensor. Booleans become uint8, as in PyTorch."
     def __bool__(self) -> builtins.bool:
+        'Whether the only element is not zero.'
+    def __complex__(self) -> builtins.complex:
         ...
+    def __deepcopy__(self, memo: builtins.dict[builtins.int, typing.Any]) -> typing.Self:
+        ' In place.'
     def __eq__(self, other: typing.Any) -> Tensor:  # type: ignore[override]
         ...
     def __float__(self) -> builtins.float:
+        ...
+    def __format__(self, format_spec: builtins.str) -> builtins.str:
         ...
     def __ge__(self, other: typing.Any) -> Tensor:
         ...
@@ -73,11 +87,17 @@ class TensorMethods:
         ...
     def __neg__(self) -> Tensor:
         ...
+    def __new__(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., size: typing.Any = ...) -> typing.Self:
+        ' In place.'
     def __or__(self, other: typing.Any) -> Tensor:
         ...
     def __radd__(self, other: typing.Any) -> Tensor:
         ...
     def __rand__(self, other: typing.Any) -> Tensor:
+        ...
+    def __reduce_ex__(self, protocol: typing.Any) -> typing.Any:
+        ...
+    def __repr__(self, *, tensor_contents: builtins.str | None = ...) -> builtins.str:
         ...
     def __rmatmul__(self, other: typing.Any) -> Tensor:
         ...
@@ -111,6 +131,8 @@ class TensorMethods:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices.'
     def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices. In place.'
+    def adjoint(self) -> Tensor:
+        'The conjugate transpose of each matrix. It is a view unless the tensor is complex.'
     def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether no element is zero.'
     def amax(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
@@ -121,6 +143,8 @@ class TensorMethods:
         'Whether some element is not zero.'
     def as_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
         "A view of the input's storage with the given shape, strides and offset."
+    def as_subclass(self, cls: typing.Any) -> typing.Any:
+        'The same memory and history as an instance of a subclass of `Tensor`.'
     def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices.'
     def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
@@ -137,6 +161,8 @@ class TensorMethods:
         'The products of two equally long batches of matrices.'
     def bool(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.bool)`.'
+    def broadcast_to(self, size: collections.abc.Sequence[builtins.int]) -> Tensor:
+        '`input.expand(size)`.'
     def byte(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.uint8)`.'
     def cdouble(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -159,6 +185,14 @@ class TensorMethods:
         'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         "`to('cpu')`."
+    def diag(self, diagonal: builtins.int = ...) -> Tensor:
+        'The matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix.'
+    def diag_embed(self, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
+        "Square matrices along two new dimensions, which hold the input's last dimension on a diagonal."
+    def diagflat(self, offset: builtins.int = ...) -> Tensor:
+        "The matrix with all the input's elements on a diagonal."
+    def diagonal(self, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
+        'A view of the diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.'
     def dim(self) -> builtins.int:
         'The number of dimensions.'
     def div(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
@@ -187,8 +221,16 @@ class TensorMethods:
         '`expand` to the shape of `other`.'
     def fill_(self, value: Tensor | rushlight.ops.conversion.Number) -> Tensor:
         'Set every element to a number, or to the value of a 0-d tensor.'
+    def fill_diagonal_(self, fill_value: rushlight.ops.diagonals.Number, wrap: builtins.bool = ...) -> Tensor:
+        'Set the main diagonal. With `wrap`, that of a tall matrix starts again after each square and one more row.'
     def flatten(self, start_dim: builtins.int = ..., end_dim: builtins.int = ...) -> Tensor:
         'Merge a range of dimensions into one.'
+    def flip(self, *axes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
+        'A copy with the given dimensions reversed.'
+    def fliplr(self) -> Tensor:
+        '`flip` along dimension 1.'
+    def flipud(self) -> Tensor:
+        '`flip` along dimension 0.'
     def float(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float32)`.'
     def ge(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
@@ -221,6 +263,8 @@ class TensorMethods:
     @builtins.property
     def is_meta(self) -> builtins.bool:
         'Whether the tensor is on the meta device, where it has a shape but no data.'
+    def is_nonzero(self) -> builtins.bool:
+        'Whether the only element is not zero.'
     def item(self) -> typing.Any:
         'The only element, as a Python number.'
     @builtins.property
@@ -240,6 +284,9 @@ class TensorMethods:
     def lt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input < other`.'
     @builtins.property
+    def mH(self) -> Tensor:
+        '`adjoint()`.'
+    @builtins.property
     def mT(self) -> Tensor:
         'A view with the last two dimensions swapped.'
     def matmul(self, other: Tensor) -> Tensor:
@@ -248,6 +295,10 @@ class TensorMethods:
         'The mean over the given dimensions, or over all.'
     def mm(self, mat2: Tensor) -> Tensor:
         'The product of two matrices.'
+    def moveaxis(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
+        'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
+    def movedim(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
+        'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
     def mul(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
         '`input * other`.'
     def mul_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
@@ -273,6 +324,8 @@ class TensorMethods:
         '`-input`. In place.'
     def nelement(self) -> builtins.int:
         'The number of elements.'
+    def new(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., size: typing.Any = ...) -> Tensor:
+        "`Tensor(...)` with this tensor's dtype and device."
     def new_empty(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`empty` with this tensor's dtype and device."
     def new_empty_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
@@ -281,6 +334,8 @@ class TensorMethods:
         "`full` with this tensor's dtype and device."
     def new_ones(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`ones` with this tensor's dtype and device."
+    def new_tensor(self, data: typing.Any, *, dtype: rushlight.runtime.dtypes.dtype | None = ..., device: rushlight.runtime.devices.DeviceLike = ..., requires_grad: builtins.bool = ..., pin_memory: builtins.bool = ...) -> Tensor:
+        "`tensor` with this tensor's dtype and device."
     def new_zeros(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`zeros` with this tensor's dtype and device."
     def numel(self) -> builtins.int:
@@ -289,13 +344,23 @@ class TensorMethods:
         "A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."
     def permute(self, *order: rushlight.ops.views.Sizes, dims: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
         'A view with the dimensions in the given order.'
+    def ravel(self) -> Tensor:
+        'The elements as a contiguous vector: a view if they are contiguous already.'
     @builtins.property
     def real(self) -> Tensor:
         'A view of the real parts.'
+    def repeat(self, *sizes: rushlight.ops.rearranging.Sizes, repeats: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
+        'Copies of this tensor side by side, the given number along each dimension. Extra counts add leading ones.'
+    def repeat_interleave(self, repeats: Tensor | builtins.int | None = ..., dim: builtins.int | None = ..., *, output_size: builtins.int | None = ...) -> Tensor:
+        'Repeat each position along `dim` (by default, each element) one count of times, or each its own count.'
     def reshape(self, *sizes: rushlight.ops.views.Sizes, shape: rushlight.ops.views.Sizes | None = ...) -> Tensor:
         'The same elements in another shape: a view if the strides allow, and otherwise a copy. One size may be -1.'
     def reshape_as(self, other: Tensor) -> Tensor:
         '`reshape` to the shape of `other`.'
+    def roll(self, shifts: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
+        'A copy shifted along each dimension, wrapping around. With no dimensions it is shifted as if flattened.'
+    def rot90(self, k: builtins.int = ..., dims: collections.abc.Sequence[builtins.int] = ...) -> Tensor:
+        'A copy turned `k` quarter turns, from the first of two dimensions toward the second.'
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         'A view of one position along a dimension, without that dimension.'
     def short(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -348,18 +413,34 @@ class TensorMethods:
         'A matrix transposed; a tensor of fewer dimensions as it is.'
     def t_(self) -> typing.Self:
         'A matrix transposed; a tensor of fewer dimensions as it is. In place.'
+    def tile(self, *sizes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
+        '`repeat`, where missing leading counts are 1.'
     def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.'
     def tolist(self) -> typing.Any:
         'The elements as nested lists of Python numbers.'
+    def trace(self) -> Tensor:
+        "The sum of a matrix's diagonal."
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         'A view with two dimensions swapped.'
     def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
         'A view with two dimensions swapped. In place.'
+    def tril(self, diagonal: builtins.int = ...) -> Tensor:
+        'Each matrix with the elements above the given diagonal set to zero.'
+    def tril_(self, diagonal: builtins.int = ...) -> typing.Self:
+        'Each matrix with the elements above the given diagonal set to zero. In place.'
+    def triu(self, diagonal: builtins.int = ...) -> Tensor:
+        'Each matrix with the elements below the given diagonal set to zero.'
+    def triu_(self, diagonal: builtins.int = ...) -> typing.Self:
+        'Each matrix with the elements below the given diagonal set to zero. In place.'
+    def type(self, dtype: typing.Any = ..., non_blocking: builtins.bool = ..., *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> typing.Any:
+        'This tensor converted to a dtype or tensor type. With no argument, its type\'s name: "torch.FloatTensor".'
     def type_as(self, other: Tensor) -> Tensor:
         'This tensor with the dtype and device of `other`.'
     def unbind(self, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'A view of each position along a dimension.'
+    def unflatten(self, dim: builtins.int, sizes: collections.abc.Sequence[builtins.int]) -> Tensor:
+        'A view with one dimension split into several, one of whose sizes may be -1.'
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         'Insert a dimension of length 1.'
     def unsqueeze_(self, dim: builtins.int) -> typing.Self:

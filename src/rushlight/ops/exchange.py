@@ -1,65 +1,76 @@
-"""Data in and out: Python numbers and lists, and NumPy arrays. NumPy is imported only when it is needed."""
+"""Data in and out: Python numbers and lists, NumPy arrays and buffers. NumPy is imported only when it is needed."""
 
 from __future__ import annotations
 
-import struct
+import ctypes
+import functools
+from collections.abc import Callable
+from operator import index
 from typing import Any
 
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, finish_factory, function, method
-from rushlight.ops.conversion import clone
-from rushlight.ops.creation import make
+from rushlight.ops.sequences import from_numpy_dtype, from_sequences
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
 
-__all__ = ["as_tensor", "from_numpy", "tensor"]
+__all__ = ["as_tensor", "from_numpy", "frombuffer", "is_nonzero", "tensor"]
 
-_STRUCT_CODES = {
-    dtypes.bool: "?", dtypes.int8: "b", dtypes.uint8: "B", dtypes.int16: "h", dtypes.uint16: "H", dtypes.int32: "i",
-    dtypes.uint32: "I", dtypes.int64: "q", dtypes.uint64: "Q", dtypes.float32: "f", dtypes.float64: "d",
+_READERS: dict[dtypes.dtype, Callable[[int], Any]] = {
+    dtypes.BY_NAME[name]: getattr(ctypes, f"c_{spelling or name}").from_address
+    for name, spelling in {
+        "bool": "", "int8": "", "int16": "", "int32": "", "int64": "", "uint8": "", "uint16": "", "uint32": "",
+        "uint64": "", "float32": "float", "float64": "double",
+    }.items()
 }  # fmt: skip
 
 
 @method
 def item(input: Tensor) -> Any:
     """The only element, as a Python number."""
-    if input._layout.numel != 1:
-        raise RuntimeError(f"a Tensor with {input._layout.numel} elements cannot be converted to Scalar")
-    if input.is_meta:
+    layout = input._layout
+    if layout.numel != 1:
+        raise RuntimeError(f"a Tensor with {layout.numel} elements cannot be converted to Scalar")
+    if layout.device is not devices.cpu:
         raise RuntimeError("a meta tensor has no value")
-    dtype = input._layout.dtype
-    if dtype.is_complex:
-        widened = input.detach().cdouble()
-        return complex(*struct.unpack_from("dd", widened._storage.memory(), widened._offset))
-    if dtype not in _STRUCT_CODES:
-        return item(input.detach().float())
-    return struct.unpack_from(_STRUCT_CODES[dtype], input._storage.memory(), input._offset)[0]
+    if layout.dtype in _READERS:
+        return _READERS[layout.dtype](input._storage.address + input._offset).value
+    if layout.dtype.is_complex:
+        return complex(item(input.detach().real), item(input.detach().imag))
+    return item(input.detach().float())
 
 
 class _Exported:
     """What NumPy reads a tensor's memory through, and keeps alive for as long as it does."""
 
-    def __init__(self, source: Tensor, typestr: str) -> None:
+    def __init__(self, source: Tensor) -> None:
         layout, self.storage = source._layout, source._storage
         self.__array_interface__ = {
             "version": 3,
             "shape": layout.shape,
-            "strides": tuple(stride * layout.dtype.itemsize for stride in layout.strides),
-            "typestr": typestr,
+            "strides": tuple([stride * layout.dtype.itemsize for stride in layout.strides]),
+            "typestr": _typestr(layout.dtype),
             "data": (self.storage.address + source._offset, self.storage.readonly),
         }
+
+
+@functools.cache
+def _typestr(dtype: dtypes.dtype) -> str:
+    import numpy as np
+
+    if dtype.element.computed != dtype.element and dtype is not dtypes.float16:
+        raise TypeError(f"NumPy has no dtype for {dtype}: convert the tensor first")
+    return np.dtype(dtype.name).str
 
 
 def borrowed_array(input: Tensor) -> Any:
     """An array over a CPU tensor's memory, for a reader that keeps no reference to it and writes nothing."""
     import numpy as np
 
-    if not input.is_cpu:
+    if input._layout.device is not devices.cpu:
         raise TypeError(f"can't convert {input.device} device type tensor to numpy: it has no data on the host")
-    if input.dtype.name not in np.sctypeDict or input.dtype is dtypes.bfloat16:
-        raise TypeError(f"NumPy has no dtype for {input.dtype}: convert the tensor first")
-    return np.asarray(_Exported(input, np.dtype(input.dtype.name).str))
+    return np.asarray(_Exported(input))
 
 
 @method
@@ -75,8 +86,20 @@ def numpy(input: Tensor, *, force: bool = False) -> Any:
 @method
 def tolist(input: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
-    input = input.detach()
-    return borrowed_array(input.to(dtypes.BY_NAME[input.dtype.element.computed.name])).tolist()
+    if input.is_meta and input.numel():
+        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+    if input.dtype not in _READERS:
+        input = input.detach().to(dtypes.BY_NAME[input.dtype.element.computed.name])
+    return borrowed_array(input).tolist()
+
+
+def is_array(data: Any) -> bool:
+    """Whether this is a NumPy array or scalar. Asking does not import NumPy."""
+    return hasattr(data, "__array_interface__") and hasattr(data, "strides")
+
+
+def _can_share(array: Any) -> bool:
+    return array.dtype.isnative and not any(stride < 0 or stride % array.itemsize for stride in array.strides)
 
 
 @function
@@ -86,14 +109,43 @@ def from_numpy(ndarray: Any) -> Tensor:
 
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    if ndarray.dtype.name not in dtypes.BY_NAME:
-        raise TypeError(f"can't convert np.ndarray of type {ndarray.dtype}: only numbers and booleans are supported")
-    if not ndarray.dtype.isnative or any(stride < 0 or stride % ndarray.itemsize for stride in ndarray.strides):
+    dtype = from_numpy_dtype(ndarray.dtype)
+    if not _can_share(ndarray):
         raise ValueError("the array has a negative or uneven stride, or a foreign byte order: copy it first")
-    strides = tuple(stride // ndarray.itemsize for stride in ndarray.strides)
-    layout = Layout(ndarray.shape, strides, dtypes.BY_NAME[ndarray.dtype.name], devices.cpu)
+    layout = Layout(ndarray.shape, tuple([each // dtype.itemsize for each in ndarray.strides]), dtype, devices.cpu)
     address, readonly = ndarray.__array_interface__["data"]
     return wrap(Storage.borrowing(address, layout.nbytes, ndarray, readonly), layout)
+
+
+def _from_array(data: Any) -> Tensor:
+    """A tensor of a NumPy array or scalar, which shares its memory if it can."""
+    import numpy as np
+
+    from_numpy_dtype(data.dtype)
+    array = np.asarray(data)
+    return from_numpy(array if _can_share(array) else array.astype(array.dtype.newbyteorder("="), order="C"))
+
+
+@function
+def frombuffer(
+    buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector that shares `count` elements of a Python buffer's memory, starting `offset` bytes into it."""
+    import numpy as np
+
+    dtype, count, offset = dtypes.resolve(dtype), index(count), index(offset)
+    try:
+        memory = np.frombuffer(buffer, np.uint8)
+    except TypeError:
+        raise ValueError(f"{type(buffer).__name__} does not implement Python's buffer protocol") from None
+    available = len(memory) - offset
+    wanted = available if count < 0 else count * dtype.itemsize
+    if offset < 0 or not 0 < wanted <= available or wanted % dtype.itemsize:
+        elements = f"{count} elements" if count >= 0 else "a whole number of elements"
+        raise ValueError(f"a buffer of {len(memory)} bytes does not hold {elements} of {dtype} from offset {offset}")
+    storage = from_numpy(memory[offset : offset + wanted])._storage
+    made = wrap(storage, Layout((wanted // dtype.itemsize,), None, dtype, devices.cpu))
+    return finish_factory(made, None, requires_grad)
 
 
 @function
@@ -106,40 +158,72 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A new tensor holding a copy of `data`: a number, nested sequences of them, an array or a tensor."""
-    if type(data) in (bool, int, float, complex):
-        made = make((), data, None, dtypes.of_number(type(data)), dtype=dtype, device=device)
-    elif isinstance(data, Tensor):
-        made = clone(data.detach()).to(device, dtype)
+    if isinstance(data, Tensor):
+        made = data.detach().to(device, dtype, copy=True)
+    elif data.__class__ is not list and is_array(data):
+        made = _from_array(data).to(devices.resolve(device), dtype, copy=True)
     else:
-        import numpy as np
-
-        source = from_numpy(np.array(data))
-        python_floats = isinstance(data, (list, tuple)) and source.dtype.kind >= dtypes.FLOATING
-        natural = dtypes.of_number(complex if source.is_complex() else float) if python_floats else source.dtype
-        made = source.to(devices.resolve(device), dtypes.resolve(dtype, natural), copy=True)
+        made, device = from_sequences(data, dtype and dtypes.resolve(dtype)), devices.resolve(device)
+        made = made if device is devices.cpu else made.to(device)
     return finish_factory(made, None, requires_grad, pin_memory)
 
 
 @function
 def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: devices.DeviceLike = None) -> Tensor:
     """`tensor`, but sharing memory and history with a tensor or an array where it can."""
-    if type(data).__name__ == "ndarray":
-        data = from_numpy(data)
-    return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
+    if isinstance(data, Tensor):
+        return data.to(device, dtype)
+    if is_array(data) and data.flags.writeable:
+        return _from_array(data).to(devices.resolve(device), dtype)
+    return tensor(data, dtype=dtype, device=device)
 
 
-def __bool__(input: Tensor) -> bool:
+@method
+def new_tensor(
+    input: Tensor,
+    data: Any,
+    *,
+    dtype: dtypes.dtype | None = None,
+    device: devices.DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`tensor` with this tensor's dtype and device."""
+    device = input.device if device is None else device
+    return tensor(data, dtype=dtype or input.dtype, device=device, requires_grad=requires_grad, pin_memory=pin_memory)
+
+
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
     if input._layout.numel != 1:
-        raise RuntimeError(f"Boolean value of Tensor with {input._layout.numel} values is ambiguous")
+        amount = "more than one value" if input._layout.numel else "no values"
+        raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
     return bool(item(input))
 
 
+def _number(input: Tensor) -> Any:
+    if input._layout.numel != 1:
+        raise ValueError("only one element tensors can be converted to Python scalars")
+    return item(input)
+
+
+def _real_number(input: Tensor) -> Any:
+    number = _number(input)
+    if number.imag:
+        raise RuntimeError(f"value {number} cannot be converted to a real number")
+    return number.real
+
+
 def __int__(input: Tensor) -> int:
-    return int(item(input))
+    return int(_real_number(input))
 
 
 def __float__(input: Tensor) -> float:
-    return float(item(input))
+    return float(_real_number(input))
+
+
+def __complex__(input: Tensor) -> complex:
+    return complex(_number(input))
 
 
 def __index__(input: Tensor) -> int:
@@ -152,5 +236,11 @@ def __array__(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Any
     return numpy(input).__array__(dtype, copy=copy)
 
 
-for _each in (__bool__, __int__, __float__, __index__, __array__):
+def __array_wrap__(input: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
+    """NumPy's functions of a tensor give a tensor. Booleans become uint8, as in PyTorch."""
+    return _from_array(array.astype("uint8") if array.dtype == bool else array)
+
+
+attach("__bool__", is_nonzero)
+for _each in (is_nonzero, __int__, __float__, __complex__, __index__, __array__, __array_wrap__):
     attach(_each.__name__, _each)

@@ -3,34 +3,127 @@
 from __future__ import annotations
 
 import math
+import warnings
+from operator import index
 from typing import Any, Unpack
 
-from rushlight.codegen import Value
+from rushlight.codegen import Value, float64, select
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Pointwise, function
 from rushlight.ops.creation import Options, make
 from rushlight.runtime import dtypes
 
-__all__ = ["arange"]
+__all__ = ["arange", "linspace", "logspace", "range"]
 
 
-def _step_from(start: Value, step: Value, *, position: Value) -> Value:
+def _step_from(like: Value, start: Value, step: Value, *, position: Value) -> Value:
     return start + step * position.to(start.type)
 
 
-_progression = Pointwise("arange", _step_from)
+def _step_from_nearer_end(like: Value, start: Value, end: Value, step: Value, last: Value, *, position: Value) -> Value:
+    """Counting from both ends makes each of them exact."""
+    ahead = position.to(float64)
+    behind = last.real - ahead
+    return select(ahead <= behind, start + step * ahead, end - step * behind)
+
+
+_progression, _between = Pointwise("arange", _step_from), Pointwise("linspace", _step_from_nearer_end)
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.item()
+    return (bool, int, float, complex)[dtypes.of_number(type(value)).kind](value)
+
+
+def _tabulated(formula: Pointwise, wide: dtypes.dtype, result: Tensor, *numbers: Any) -> Tensor:
+    """Fill `result` with a formula of the position, computed in a wide dtype and rounded once."""
+    like = make((), None, result, dtype=wide).expand(result.shape)  # never read
+    if dtypes.can_cast(wide, result.dtype):
+        formula(like, *numbers, out=result.data)
+    else:
+        result.data.copy_(formula(like, *numbers))
+    return result
+
+
+def _delivered(result: Tensor, out: Tensor | None) -> Tensor:
+    return result if out is None else (out if out.numel() == len(result) else out.resize_(len(result))).copy_(result)
+
+
+def _check_bounds(start: Any, end: Any, step: Any) -> None:
+    if not step or not all(map(math.isfinite, (start, end))) or not (end - start) * step >= 0:
+        raise RuntimeError(f"cannot count from {start} to {end} in steps of {step}")
+    if (end - start) / step >= 1 << 63:
+        raise RuntimeError(f"counting from {start} to {end} in steps of {step} overflows 64 bits")
 
 
 @function
-def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
+def arange(
+    start: Any = 0, end: Any = None, step: Any = 1, *, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
     """The values from `start` up to but not including `end`, `step` apart."""
-    bounds = (0, start, step) if end is None else (start, end, step)
-    start, end, step = (each.item() if isinstance(each, Tensor) else each for each in bounds)
-    whole = all(dtypes.of_number(type(each)).kind < dtypes.FLOATING for each in (start, end, step))
-    if not step or not all(map(math.isfinite, (start, end))) or (end - start) * step < 0:
-        raise RuntimeError(f"cannot count from {start} to {end} in steps of {step}")
+    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    _check_bounds(start, end, step)
+    whole = isinstance(start, int) and isinstance(end, int) and isinstance(step, int)
+    dtype = dtypes.resolve(options.get("dtype"), out.dtype if out is not None else dtypes.int64 if whole else None)
+    if dtype is dtypes.bool or dtype.is_complex:
+        raise NotImplementedError(f"not implemented for {dtype}")
     length = -((start - end) // step) if whole else math.ceil((end - start) / step)
-    result = make([length], None, None, dtypes.int64 if whole else None, **options)
-    first = make((), start, result, dtype=dtypes.int64 if whole else dtypes.float64).expand(length)
-    result.data.copy_(_progression(first, step))
-    return result
+    if dtype.kind == dtypes.INTEGER and not whole:  # PyTorch rounds the bounds first
+        if dtype is dtypes.int64 and not int(step):
+            raise ValueError(f"step must be nonzero as an integer, but got {step}")
+        start, step, whole = int(start), int(step), True
+        length = max(0, -((start - int(end)) // step)) if dtype is dtypes.int64 else length
+    result = make([length], None, out, dtype, **options)
+    return _delivered(_tabulated(_progression, dtypes.int64 if whole else dtypes.float64, result, start, step), out)
+
+
+@function
+def range(start: Any, end: Any, step: Any = 1, *, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
+    """The values from `start` up to and including `end`, `step` apart. Deprecated in favour of `arange`."""
+    warnings.warn("range is deprecated because it includes its end, unlike Python's: use arange", stacklevel=3)
+    start, end, step = map(_number, (start, end, step))
+    _check_bounds(start, end, step)
+    result = make([int((end - start) / step) + 1], None, out, **options)
+    return _delivered(_tabulated(_progression, dtypes.float64, result, start, step), out)
+
+
+def _spaced(start: Any, end: Any, steps: int, out: Tensor | None, options: Options) -> tuple[Tensor, Any, Any]:
+    """The unset result of `linspace` or `logspace`, and its ends as numbers."""
+    if any(isinstance(each, Tensor) and each.ndim for each in (start, end)):
+        raise RuntimeError("only supports 0-dimensional start and end tensors")
+    if index(steps) < 0:
+        raise RuntimeError(f"number of steps must be non-negative, but got {steps}")
+    start, end = _number(start), _number(end)
+    is_complex = isinstance(start, complex) or isinstance(end, complex)
+    result = make([index(steps)], None, out, dtypes.of_number(complex if is_complex else float), **options)
+    if is_complex and not result.is_complex():
+        raise RuntimeError(f"complex ends need a complex dtype, but got {result.dtype}")
+    return result, start, end
+
+
+def _fill_between(result: Tensor, start: Any, end: Any) -> Tensor:
+    wide, last = dtypes.complex128 if result.is_complex() else dtypes.float64, len(result) - 1
+    return _tabulated(_between, wide, result, start * 1.0, end * 1.0, (end - start) / last if last > 0 else 0.0, last)
+
+
+@function
+def linspace(start: Any, end: Any, steps: int, *, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    result, start, end = _spaced(start, end, steps, out, options)
+    if result.dtype.kind < dtypes.FLOATING:
+        start, end = int(start), int(end)
+    return _delivered(_fill_between(result, start, end), out)
+
+
+@function
+def logspace(
+    start: Any, end: Any, steps: int, base: float = 10.0, *, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to the power of each of `linspace(start, end, steps)`."""
+    result, start, end = _spaced(start, end, steps, out, options)
+    if result.dtype.kind < dtypes.FLOATING and steps > 1:
+        start, end = int(start), int(end)
+    exponents = result.new_empty(steps, dtype=dtypes.complex128 if result.is_complex() else dtypes.float64)
+    result.data.copy_(base ** _fill_between(exponents, start, end))
+    return _delivered(result, out)

@@ -18,7 +18,7 @@ from rushlight.runtime.layouts import Layout, Shape, view_strides
 __all__ = ["flatten", "permute", "reshape", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unsqueeze"]
 
 
-def _resolved(shape: Shape, numel: int) -> Shape:
+def resolved_shape(shape: Shape, numel: int) -> Shape:
     """The shape with its -1, if any, worked out."""
     known = math.prod(size for size in shape if size != -1)
     if shape.count(-1) > 1 or any(size < -1 for size in shape):
@@ -34,12 +34,20 @@ class Reshape(View):
     name = "view"
 
     def infer(self, source: Layout, *, shape: Shape) -> tuple[Layout, int] | None:
-        shape = _resolved(shape, source.numel)
+        shape = resolved_shape(shape, source.numel)
         strides = view_strides(source, shape)
         return None if strides is None else (source.viewed(shape, strides), 0)
 
     def gradient(self, call: Call, grad: Tensor, **_: Any) -> Gradients:
         return (_reshaped(grad, call.layouts[0].shape),)
+
+
+class Alias(View):
+    def infer(self, source: Layout) -> tuple[Layout, int]:
+        return source, 0
+
+    def gradient(self, call: Call, grad: Tensor) -> Gradients:
+        return (grad,)
 
 
 class Squeeze(View):
@@ -99,7 +107,7 @@ class Expand(View):
         return (grad,)
 
 
-_reshape, _squeeze, _unsqueeze = Reshape(), Squeeze(), Unsqueeze()
+aliased, _reshape, _squeeze, _unsqueeze = Alias(), Reshape(), Squeeze(), Unsqueeze()
 _permute, _transpose, _expand = Permute(), Transpose(), Expand()
 
 

@@ -47,6 +47,12 @@ class Storage:
             return Storage.on, (self.device, self.nbytes)
         return Storage.holding, (self.memory().tobytes(),)
 
+    def __deepcopy__(self, memo: Any) -> Storage:
+        copy = Storage.on(self.device, self.nbytes)
+        if self.device is devices.cpu:
+            ctypes.memmove(copy.address, self.address, self.nbytes)
+        return copy
+
     @staticmethod
     def on(device: devices.device, nbytes: int) -> Storage:
         """Uninitialised bytes on a device. The meta device has a size but no memory."""

@@ -1,2 +1,3 @@
 """The functional forms of the layers, a module to a family."""
 from rushlight.ops.matmul import linear
+from rushlight.nn.functional.padding import *

@@ -1,0 +1,43 @@
+"""Copies that may run backward through memory, or keep only one side of a diagonal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rushlight.codegen import Value, int64, select
+from rushlight.kernels.cpu import copy
+from rushlight.kernels.cpu.iteration import POSITION, Stream, collapse, tile
+from rushlight.kernels.cpu.pointwise import strided
+from rushlight.kernels.formulas import Described, Formula
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout
+
+
+def _bits(layout: Layout) -> Layout:
+    return Layout(layout.shape, layout.strides, copy._BITS[layout.dtype.itemsize], layout.device)
+
+
+def _plan(formula: Formula, target: Layout, operands: Sequence[Described], strides: Sequence[Sequence[int]]) -> Run:
+    """`strides` has an entry for each operand and for the position, if the formula takes it. They may be negative."""
+    axes = collapse(target.shape, [target.strides, *strides], target.order())
+    streams = [Stream.of(each, axes[0], number) for number, each in enumerate([target, *operands])]
+    return prepare(strided, *tile(axes), formula=formula, streams=(*streams, *[POSITION] * formula.takes_position))
+
+
+def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
+    """The run takes the addresses of the first element to write and of the first to read."""
+    if min(source_strides, default=0) >= 0:
+        return copy.plan(target, target.viewed(target.shape, source_strides))
+    target = _bits(target)
+    return _plan(Formula(copy._same, (target.dtype.element,)), target, [target], [source_strides])
+
+
+def _between(value: Value, lowest: Value, highest: Value, *, position: Value) -> Value:
+    return select((position >= lowest) & (position <= highest), value, 0)
+
+
+def plan_band(target: Layout, source: Layout) -> Run:
+    """Zero all but some diagonals. The run takes the two addresses, then the lowest and highest diagonal to keep."""
+    target, source, outer = _bits(target), _bits(source), (0,) * (target.ndim - 2)
+    formula, none = Formula(_between, (target.dtype.element, int64, int64)), (*outer, 0, 0)
+    return _plan(formula, target, [source, int, int], [source.strides, none, none, (*outer, -1, 1)])
