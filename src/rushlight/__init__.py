@@ -43,6 +43,7 @@ half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 chalf, cfloat, cdouble = complex32, complex64, complex128
 newaxis = None
+return_types = _importlib.import_module("rushlight.return_types")  # not the module of that name in ops
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (

@@ -8,12 +8,17 @@ import rushlight.ops.comparison
 import rushlight.ops.conversion
 import rushlight.ops.creation
 import rushlight.ops.diagonals
+import rushlight.ops.extremes
 import rushlight.ops.formats
 import rushlight.ops.matmul
+import rushlight.ops.norms
 import rushlight.ops.rearranging
 import rushlight.ops.reductions
+import rushlight.ops.return_types
+import rushlight.ops.scattering
 import rushlight.ops.shapes
 import rushlight.ops.slicing
+import rushlight.ops.statistics
 import rushlight.ops.subscripts
 import rushlight.ops.views
 import rushlight.runtime.devices
@@ -135,12 +140,22 @@ class TensorMethods:
         'The conjugate transpose of each matrix. It is a view unless the tensor is complex.'
     def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether no element is zero.'
-    def amax(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
+    def amax(self, dim: rushlight.ops.extremes.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'The largest element over the given dimensions, or over all. Ties share the gradient.'
-    def amin(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
+    def amin(self, dim: rushlight.ops.extremes.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'The smallest element over the given dimensions, or over all. Ties share the gradient.'
+    def aminmax(self, *, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        '`amin` and `amax`, as `min` and `max`.'
     def any(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether some element is not zero.'
+    def argmax(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> Tensor:
+        'The first index of the largest element along a dimension, or in the flattened tensor.'
+    def argmin(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> Tensor:
+        'The first index of the smallest element along a dimension, or in the flattened tensor.'
+    def argsort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> Tensor:
+        'The indices that sort along a dimension. Equal elements keep their order, whatever `stable` says.'
+    def argwhere(self) -> Tensor:
+        'The coordinates of the elements that are not zero, a row for each.'
     def as_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
         "A view of the input's storage with the given shape, strides and offset."
     def as_subclass(self, cls: typing.Any) -> typing.Any:
@@ -185,6 +200,18 @@ class TensorMethods:
         'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         "`to('cpu')`."
+    def cummax(self, dim: builtins.int) -> rushlight.ops.return_types.NamedResult:
+        'The largest `values` so far along a dimension, and the latest `indices` that hold them.'
+    def cummin(self, dim: builtins.int) -> rushlight.ops.return_types.NamedResult:
+        'The smallest `values` so far along a dimension, and the latest `indices` that hold them.'
+    def cumprod(self, dim: builtins.int, *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The running product along a dimension. Integers and booleans give int64.'
+    def cumprod_(self, dim: builtins.int, *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> typing.Self:
+        'The running product along a dimension. Integers and booleans give int64. In place.'
+    def cumsum(self, dim: builtins.int, *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The running sum along a dimension. Integers and booleans give int64.'
+    def cumsum_(self, dim: builtins.int, *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> typing.Self:
+        'The running sum along a dimension. Integers and booleans give int64. In place.'
     def diag(self, diagonal: builtins.int = ...) -> Tensor:
         'The matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix.'
     def diag_embed(self, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
@@ -195,6 +222,8 @@ class TensorMethods:
         'A view of the diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.'
     def dim(self) -> builtins.int:
         'The number of dimensions.'
+    def dist(self, other: Tensor, p: builtins.float = ...) -> Tensor:
+        'The norm of order `p` of `input - other`.'
     def div(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
         '`input / other`.'
     def div_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
@@ -233,6 +262,8 @@ class TensorMethods:
         '`flip` along dimension 0.'
     def float(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float32)`.'
+    def gather(self, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = ...) -> Tensor:
+        'For each entry of `index`, the element at the same place but for that position along `dim`.'
     def ge(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input >= other`.'
     def gt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
@@ -242,10 +273,28 @@ class TensorMethods:
     @builtins.property
     def imag(self) -> Tensor:
         "A view of a complex tensor's imaginary parts."
+    def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: rushlight.ops.scattering.Number = ...) -> Tensor:
+        'A copy with each slice of `source`, times `alpha`, added to the slice along `dim` that `index` names.'
+    def index_add_(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: rushlight.ops.scattering.Number = ...) -> typing.Self:
+        'A copy with each slice of `source`, times `alpha`, added to the slice along `dim` that `index` names. In place.'
+    def index_copy(self, dim: builtins.int, index: Tensor, source: Tensor) -> Tensor:
+        'A copy in which each slice of `source` replaces the slice along `dim` that `index` names.'
+    def index_copy_(self, dim: builtins.int, index: Tensor, source: Tensor) -> typing.Self:
+        'A copy in which each slice of `source` replaces the slice along `dim` that `index` names. In place.'
+    def index_fill(self, dim: builtins.int, index: Tensor, value: Tensor | rushlight.ops.scattering.Number) -> Tensor:
+        'A copy with `value` throughout the slices along `dim` that `index` names.'
+    def index_fill_(self, dim: builtins.int, index: Tensor, value: Tensor | rushlight.ops.scattering.Number) -> typing.Self:
+        'A copy with `value` throughout the slices along `dim` that `index` names. In place.'
     def index_put(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = ...) -> Tensor:
         'A copy in which `values` replace, or are added to, the elements `input[indices]`. The last repeat wins.'
     def index_put_(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | rushlight.ops.subscripts.Number, accumulate: builtins.bool = ...) -> Tensor:
         '`index_put`, in place.'
+    def index_reduce(self, dim: builtins.int, index: Tensor, source: Tensor, reduce: builtins.str, *, include_self: builtins.bool = ...) -> Tensor:
+        '`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient.'
+    def index_reduce_(self, dim: builtins.int, index: Tensor, source: Tensor, reduce: builtins.str, *, include_self: builtins.bool = ...) -> typing.Self:
+        '`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient. In place.'
+    def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
+        'The slices along `dim` that a vector of indices names.'
     def int(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int32)`.'
     def is_complex(self) -> builtins.bool:
@@ -270,6 +319,8 @@ class TensorMethods:
     @builtins.property
     def itemsize(self) -> builtins.int:
         'The bytes in one element.'
+    def kthvalue(self, k: builtins.int, dim: builtins.int = ..., keepdim: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        'The `k`th smallest `values` along a dimension, counting from 1, and their `indices`.'
     @builtins.property
     def layout(self) -> rushlight.ops.formats.layout:
         'How the elements are stored.'
@@ -279,6 +330,10 @@ class TensorMethods:
         'The natural logarithm of each element.'
     def log_(self) -> typing.Self:
         'The natural logarithm of each element. In place.'
+    def logcumsumexp(self, dim: builtins.int) -> Tensor:
+        '`log(cumsum(exp(input)))`, without overflow.'
+    def logsumexp(self, dim: rushlight.ops.statistics.Dims, keepdim: builtins.bool = ...) -> Tensor:
+        '`log(sum(exp(input)))` over the given dimensions, without overflow.'
     def long(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int64)`.'
     def lt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
@@ -289,16 +344,28 @@ class TensorMethods:
     @builtins.property
     def mT(self) -> Tensor:
         'A view with the last two dimensions swapped.'
+    def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
+        'A copy in which the elements of `source`, in order, replace those where `mask` is true.'
+    def masked_scatter_(self, mask: Tensor, source: Tensor) -> typing.Self:
+        'A copy in which the elements of `source`, in order, replace those where `mask` is true. In place.'
+    def masked_select(self, mask: Tensor) -> Tensor:
+        'A vector of the elements where `mask` is true. The two broadcast.'
     def matmul(self, other: Tensor) -> Tensor:
         'The matrix product, over broadcast batches. A vector counts as a row on the left and a column on the right.'
+    def max(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
+        'The largest element; along `dim`, the largest `values` and their first `indices`; with a tensor, `maximum`.'
     def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The mean over the given dimensions, or over all.'
+    def min(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
+        'The smallest element; along `dim`, the smallest `values` and their first `indices`; with a tensor, `minimum`.'
     def mm(self, mat2: Tensor) -> Tensor:
         'The product of two matrices.'
     def moveaxis(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
         'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
     def movedim(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
         'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
+    def msort(self) -> Tensor:
+        'The elements sorted along the first dimension.'
     def mul(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
         '`input * other`.'
     def mul_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
@@ -338,17 +405,33 @@ class TensorMethods:
         "`tensor` with this tensor's dtype and device."
     def new_zeros(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`zeros` with this tensor's dtype and device."
+    def nonzero(self, *, as_tuple: builtins.bool = ...) -> typing.Any:
+        'The coordinates of the elements that are not zero, a row for each; or, `as_tuple`, a vector for each dimension.'
+    def nonzero_static(self, *, size: builtins.int, fill_value: builtins.int = ...) -> Tensor:
+        '`nonzero`, cut or padded with `fill_value` to `size` rows.'
+    def norm(self, p: builtins.float | builtins.str | None = ..., dim: rushlight.ops.norms.Dims = ..., keepdim: builtins.bool = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The vector norm of order `p`, the Frobenius norm ("fro"), or the sum of a matrix\'s singular values ("nuc").'
     def numel(self) -> builtins.int:
         'The number of elements.'
     def numpy(self, *, force: builtins.bool = ...) -> typing.Any:
         "A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."
     def permute(self, *order: rushlight.ops.views.Sizes, dims: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
         'A view with the dimensions in the given order.'
+    def prod(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The product along a dimension, or of all elements. Integers and booleans give int64.'
+    def put(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> Tensor:
+        'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor.'
+    def put_(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> typing.Self:
+        'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor. In place.'
     def ravel(self) -> Tensor:
         'The elements as a contiguous vector: a view if they are contiguous already.'
     @builtins.property
     def real(self) -> Tensor:
         'A view of the real parts.'
+    def renorm(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> Tensor:
+        'Scale down each slice along `dim` whose norm of order `p` exceeds `maxnorm`.'
+    def renorm_(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> typing.Self:
+        'Scale down each slice along `dim` whose norm of order `p` exceeds `maxnorm`. In place.'
     def repeat(self, *sizes: rushlight.ops.rearranging.Sizes, repeats: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
         'Copies of this tensor side by side, the given number along each dimension. Extra counts add leading ones.'
     def repeat_interleave(self, repeats: Tensor | builtins.int | None = ..., dim: builtins.int | None = ..., *, output_size: builtins.int | None = ...) -> Tensor:
@@ -361,6 +444,18 @@ class TensorMethods:
         'A copy shifted along each dimension, wrapping around. With no dimensions it is shifted as if flattened.'
     def rot90(self, k: builtins.int = ..., dims: collections.abc.Sequence[builtins.int] = ...) -> Tensor:
         'A copy turned `k` quarter turns, from the first of two dimensions toward the second.'
+    def scatter(self, dim: builtins.int, index: Tensor, src: Tensor | rushlight.ops.scattering.Number | None = ..., *, value: rushlight.ops.scattering.Number | None = ..., reduce: builtins.str | None = ...) -> Tensor:
+        'The inverse of `gather`: a copy with `src` or `value` written at `index`. `reduce` may be "add" or "multiply".'
+    def scatter_(self, dim: builtins.int, index: Tensor, src: Tensor | rushlight.ops.scattering.Number | None = ..., *, value: rushlight.ops.scattering.Number | None = ..., reduce: builtins.str | None = ...) -> typing.Self:
+        'The inverse of `gather`: a copy with `src` or `value` written at `index`. `reduce` may be "add" or "multiply". In place.'
+    def scatter_add(self, dim: builtins.int, index: Tensor, src: Tensor) -> Tensor:
+        'A copy with `src` added at `index`, which is laid out as for `gather`.'
+    def scatter_add_(self, dim: builtins.int, index: Tensor, src: Tensor) -> typing.Self:
+        'A copy with `src` added at `index`, which is laid out as for `gather`. In place.'
+    def scatter_reduce(self, dim: builtins.int, index: Tensor, src: Tensor, reduce: builtins.str, *, include_self: builtins.bool = ...) -> Tensor:
+        '`scatter` that combines by "sum", "prod", "mean", "amax" or "amin". Ties share the gradient.'
+    def scatter_reduce_(self, dim: builtins.int, index: Tensor, src: Tensor, reduce: builtins.str, *, include_self: builtins.bool = ...) -> typing.Self:
+        '`scatter` that combines by "sum", "prod", "mean", "amax" or "amin". Ties share the gradient. In place.'
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         'A view of one position along a dimension, without that dimension.'
     def short(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -371,6 +466,8 @@ class TensorMethods:
     @typing.overload
     def size(self, dim: builtins.int) -> builtins.int:
         'The shape, or the length of one dimension.'
+    def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
+        'The sorted `values` along a dimension and their `indices`. Equal ones keep their order, whatever `stable` says.'
     def split(self, split_size_or_sections: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last.'
     def sqrt(self) -> Tensor:
@@ -381,6 +478,8 @@ class TensorMethods:
         'Drop dimensions of length 1: all of them, or those among the given ones.'
     def squeeze_(self, *dims: rushlight.ops.views.Sizes, dim: rushlight.ops.views.Dims = ...) -> typing.Self:
         'Drop dimensions of length 1: all of them, or those among the given ones. In place.'
+    def std(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
+        'The square root of `var`. Where it is zero, so is its gradient.'
     def storage_offset(self) -> builtins.int:
         'How many elements into its storage this tensor starts.'
     @typing.overload
@@ -413,12 +512,18 @@ class TensorMethods:
         'A matrix transposed; a tensor of fewer dimensions as it is.'
     def t_(self) -> typing.Self:
         'A matrix transposed; a tensor of fewer dimensions as it is. In place.'
+    def take(self, index: Tensor) -> Tensor:
+        'The elements at the given positions of the flattened tensor, in the shape of `index`.'
+    def take_along_dim(self, indices: Tensor, dim: builtins.int | None = ...) -> Tensor:
+        '`gather` in which the other dimensions broadcast. Without `dim`, both tensors are flattened.'
     def tile(self, *sizes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
         '`repeat`, where missing leading counts are 1.'
     def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.'
     def tolist(self) -> typing.Any:
         'The elements as nested lists of Python numbers.'
+    def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        'The `k` largest or smallest `values` along a dimension and their `indices`. They always come sorted.'
     def trace(self) -> Tensor:
         "The sum of a matrix's diagonal."
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
@@ -445,6 +550,8 @@ class TensorMethods:
         'Insert a dimension of length 1.'
     def unsqueeze_(self, dim: builtins.int) -> typing.Self:
         'Insert a dimension of length 1. In place.'
+    def var(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
+        'The sum of squared deviations from the mean, divided by the count less `correction` (1 unless told).'
     def view(self, *sizes: typing.Any, size: rushlight.ops.views.Sizes | None = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The same memory in another shape, one of whose sizes may be -1, or as another dtype.'
     def view_as(self, other: Tensor) -> Tensor:

@@ -22,3 +22,12 @@ from rushlight.ops.strides import *
 from rushlight.ops.subscripts import *
 from rushlight.ops.views import *
 from rushlight.ops.matmul import *
+from rushlight.ops.embeddings import *
+from rushlight.ops.extremes import *
+from rushlight.ops.gathering import *
+from rushlight.ops.masks import *
+from rushlight.ops.norms import *
+from rushlight.ops.scans import *
+from rushlight.ops.scattering import *
+from rushlight.ops.sorting import *
+from rushlight.ops.statistics import *

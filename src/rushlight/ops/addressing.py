@@ -13,17 +13,19 @@ index out of range.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.codegen import Value, maximum, minimum
 from rushlight.core.nodes import Gradients
-from rushlight.core.primitive import Call, Primitive
+from rushlight.core.primitive import Call, Plan, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described
 from rushlight.ops.conversion import convert
-from rushlight.runtime.launch import Run
+from rushlight.runtime import devices, dtypes
+from rushlight.runtime.launch import Run, nothing
 from rushlight.runtime.layouts import Layout, Shape, broadcast_shapes
 
 Axes = tuple[int | None, ...]
@@ -51,7 +53,7 @@ def values_shape(indexed: Layout, indices: Sequence[Layout], axes: Axes, start: 
 def _aligned(
     indexed: Layout, indices: Sequence[Layout], shape: Shape, axes: Axes, start: int
 ) -> tuple[Layout, list[Layout], list[tuple[int, int]]]:
-    """The operands as the kernels take them: over the values' shape, with the size and stride that each index picks in."""
+    """The operands laid over the values' shape, and the size and stride that each index picks in."""
     strides = dict(zip(axes, indexed.strides))
     after = (1,) * (len(shape) - start - max((each.ndim for each in indices), default=0))
     return (
@@ -61,17 +63,38 @@ def _aligned(
     )
 
 
-def _out_of_range(indexed: Tensor, indices: Sequence[Tensor], attributes: dict[str, Any]) -> Exception:
-    dims = [dim for dim, axis in enumerate(attributes["axes"]) if axis is None]
-    for dim, index in zip(dims, indices):
-        size = indexed.shape[dim]
-        for found in (index.amax().item(), index.amin().item()):
-            if not (-size if attributes["wraps"] else 0) <= found < size:
-                return attributes["error"](f"index {found} is out of bounds for dimension {dim} with size {size}")
-    return attributes["error"]("an index changed while it was in use")
+def _plan_check(kernels: Kernels, indexed: Layout, indices: Sequence[Layout], attributes: dict[str, Any]) -> Run:
+    covered = broadcast_shapes(*(each.shape for each in indices))
+    extents = [(size, 0) for axis, size in zip(attributes["axes"], indexed.shape) if axis is None]
+    return nothing if 0 in covered else kernels.index.plan_check(covered, indices, extents, attributes["wraps"])
 
 
-class Gather(Primitive):
+class Addressing(Primitive):
+    """A primitive whose operands end with tensors of indices into the first."""
+
+    first_index = 1
+
+    def _plan(self, layouts: Sequence[Any], attributes: dict[str, Any], target: Layout | None = None) -> Plan:
+        plan, indexed, indices = super()._plan(layouts, attributes, target), layouts[0], layouts[self.first_index :]
+        if plan.run is nothing and indexed.device is not devices.meta:  # an empty result excuses no index
+            check = _plan_check(Kernels(indexed.device), indexed, indices, attributes)
+            plan.run = lambda *arguments: check(*arguments[-len(indices) :])
+        return plan
+
+    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
+        dims = [dim for dim, axis in enumerate(attributes["axes"]) if axis is None]
+        for dim, index in zip(dims, operands[self.first_index :]):
+            size = operands[0].shape[dim]
+            for found in (index.amax().item(), index.amin().item()):
+                if not (-size if attributes["wraps"] else 0) <= found < size:
+                    return attributes["error"](f"index {found} is out of bounds for dimension {dim} with size {size}")
+        return attributes["error"]("an index changed while it was in use")
+
+    def saves(self, needs: Sequence[bool]) -> range:
+        return range(self.first_index, len(needs))
+
+
+class Gather(Addressing):
     """`gather_at(indexed, *indices, axes=, start=, wraps=, error=)`."""
 
     def infer(self, indexed: Layout, *indices: Layout, axes: Axes, start: int, **_: Any) -> Layout:
@@ -82,12 +105,6 @@ class Gather(Primitive):
     ) -> Run:
         aligned = _aligned(indexed, indices, outputs[0].shape, axes, start)
         return kernels.index.plan_gather(outputs[0], *aligned, rest["wraps"])
-
-    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
-        return _out_of_range(operands[0], operands[1:], attributes)
-
-    def saves(self, needs: Sequence[bool]) -> range:
-        return range(1, len(needs))
 
     def gradient(self, call: Call, grad: Tensor, **attributes: Any) -> Gradients:
         total = convert(0, layout=call.layouts[0].like())
@@ -103,13 +120,14 @@ _COMBINE: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
-class Scatter(Primitive):
+class Scatter(Addressing):
     """`scatter_at(indexed, values, *indices, combine=, axes=, start=, wraps=, error=)`: a changed copy of `indexed`.
 
     `values` is a number, or a tensor that broadcasts. Repeated indices meet in row-major order, at any thread count.
     Only "assign" and "add" have a gradient here.
     """
 
+    first_index = 2
     writes_in_place = True
 
     def infer(self, indexed: Layout, values: Described, *indices: Layout, axes: Axes, start: int, **_: Any) -> Layout:
@@ -133,15 +151,12 @@ class Scatter(Primitive):
         self, kernels: Kernels, outputs: Any, indexed: Layout, values: Described, *indices: Layout, **attributes: Any
     ) -> Run:
         axes, start, wraps = attributes["axes"], attributes["start"], attributes["wraps"]
-        shape, copy = (
-            values_shape(indexed, indices, axes, start),
-            convert.lower(kernels, outputs, indexed, layout=outputs[0]),
-        )
+        shape = values_shape(indexed, indices, axes, start)
+        copy = convert.lower(kernels, outputs, indexed, layout=outputs[0])
+        check = _plan_check(kernels, indexed, indices, attributes)
         if 0 in shape:
-            return lambda output, source, *rest: copy(output, source)
+            return lambda output, source, values, *indices: check(*indices) or copy(output, source)
         target, aligned, extents = _aligned(outputs[0], indices, shape, axes, start)
-        covered = broadcast_shapes(*(each.shape for each in indices))
-        check = kernels.index.plan_check(covered, indices, extents, wraps)
         scatter = kernels.index.plan_scatter(
             shape, target, values, aligned, extents, wraps, _COMBINE[attributes["combine"]]
         )
@@ -155,12 +170,6 @@ class Scatter(Primitive):
 
         return run
 
-    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
-        return _out_of_range(operands[0], operands[2:], attributes)
-
-    def saves(self, needs: Sequence[bool]) -> range:
-        return range(2, len(needs))
-
     def gradient(self, call: Call, grad: Tensor, *, combine: str, **attributes: Any) -> Gradients:
         if combine not in ("assign", "add"):
             raise NotImplementedError(f"the derivative of a scatter that combines by {combine} is not implemented")
@@ -171,3 +180,30 @@ class Scatter(Primitive):
 
 
 gather_at, scatter_at = Gather("index"), Scatter("index_put")
+
+
+@functools.cache
+def elementwise_along(dim: int, ndim: int) -> dict[str, Any]:
+    """The attributes for an index that has an entry for each value, as in `gather`."""
+    axes = tuple(None if each == dim else each for each in range(ndim))
+    return {"axes": axes, "start": 0, "wraps": False, "error": RuntimeError}
+
+
+@functools.cache
+def slices_along(dim: int, ndim: int, wraps: bool = False) -> dict[str, Any]:
+    """The attributes for a vector of indices that each pick a whole slice, as in `index_select`."""
+    return {**elementwise_along(dim, ndim), "start": dim, "wraps": wraps, "error": IndexError}
+
+
+def check_index(index: Tensor, error: type[Exception] = RuntimeError) -> None:
+    dtype = index._layout.dtype
+    if dtype is not dtypes.int64 and dtype is not dtypes.int32:
+        raise error(f"expected an index of dtype int64 or int32, but got {dtype}")
+
+
+def spread(grad: Tensor, indices: Tensor, dim: int, like: Layout, combine: str = "assign") -> Tensor:
+    """The gradient of a tensor from which `indices` picked one element each along `dim`."""
+    if not like.ndim:
+        return grad
+    total = convert(0, layout=like.like())
+    return scatter_at(total, grad, indices, combine=combine, **elementwise_along(dim, like.ndim), out=total)

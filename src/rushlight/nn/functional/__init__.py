@@ -1,3 +1,4 @@
 """The functional forms of the layers, a module to a family."""
 from rushlight.ops.matmul import linear
 from rushlight.nn.functional.padding import *
+from rushlight.nn.functional.sparse import *
