@@ -11,6 +11,7 @@ import rushlight.ops.diagonals
 import rushlight.ops.extremes
 import rushlight.ops.formats
 import rushlight.ops.matmul
+import rushlight.ops.memory
 import rushlight.ops.norms
 import rushlight.ops.rearranging
 import rushlight.ops.reductions
@@ -18,7 +19,9 @@ import rushlight.ops.return_types
 import rushlight.ops.scattering
 import rushlight.ops.shapes
 import rushlight.ops.slicing
+import rushlight.ops.stacking
 import rushlight.ops.statistics
+import rushlight.ops.storages
 import rushlight.ops.subscripts
 import rushlight.ops.views
 import rushlight.runtime.devices
@@ -50,6 +53,10 @@ class TensorMethods:
         ...
     def __deepcopy__(self, memo: builtins.dict[builtins.int, typing.Any]) -> typing.Self:
         ' In place.'
+    def __dlpack__(self, *, stream: typing.Any = ..., max_version: builtins.tuple[builtins.int, builtins.int] | None = ..., dl_device: builtins.tuple[builtins.int, builtins.int] | None = ..., copy: builtins.bool | None = ...) -> typing.Any:
+        ...
+    def __dlpack_device__(self) -> builtins.tuple[builtins.int, builtins.int]:
+        ...
     def __eq__(self, other: typing.Any) -> Tensor:  # type: ignore[override]
         ...
     def __float__(self) -> builtins.float:
@@ -104,6 +111,8 @@ class TensorMethods:
         ...
     def __repr__(self, *, tensor_contents: builtins.str | None = ...) -> builtins.str:
         ...
+    def __reversed__(self) -> Tensor:
+        ...
     def __rmatmul__(self, other: typing.Any) -> Tensor:
         ...
     def __rmul__(self, other: typing.Any) -> Tensor:
@@ -148,6 +157,8 @@ class TensorMethods:
         '`amin` and `amax`, as `min` and `max`.'
     def any(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether some element is not zero.'
+    def apply_(self, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
+        'Replace each element `x` by `callable(x)`, at the speed of Python.'
     def argmax(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> Tensor:
         'The first index of the largest element along a dimension, or in the flattened tensor.'
     def argmin(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> Tensor:
@@ -158,6 +169,10 @@ class TensorMethods:
         'The coordinates of the elements that are not zero, a row for each.'
     def as_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
         "A view of the input's storage with the given shape, strides and offset."
+    def as_strided_(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
+        'Give this tensor the layout of `as_strided`.'
+    def as_strided_scatter(self, src: Tensor, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> Tensor:
+        'A copy of the input and its storage, with `src` at `as_strided(size, stride, storage_offset)`.'
     def as_subclass(self, cls: typing.Any) -> typing.Any:
         'The same memory and history as an instance of a subclass of `Tensor`.'
     def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
@@ -200,6 +215,8 @@ class TensorMethods:
         'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         "`to('cpu')`."
+    def cuda(self, device: rushlight.runtime.devices.DeviceLike = ..., non_blocking: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        'This tensor on a CUDA device.'
     def cummax(self, dim: builtins.int) -> rushlight.ops.return_types.NamedResult:
         'The largest `values` so far along a dimension, and the latest `indices` that hold them.'
     def cummin(self, dim: builtins.int) -> rushlight.ops.return_types.NamedResult:
@@ -212,6 +229,8 @@ class TensorMethods:
         'The running sum along a dimension. Integers and booleans give int64.'
     def cumsum_(self, dim: builtins.int, *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> typing.Self:
         'The running sum along a dimension. Integers and booleans give int64. In place.'
+    def data_ptr(self) -> builtins.int:
+        'The address of the first element, or 0 if there is none.'
     def diag(self, diagonal: builtins.int = ...) -> Tensor:
         'The matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix.'
     def diag_embed(self, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
@@ -220,8 +239,12 @@ class TensorMethods:
         "The matrix with all the input's elements on a diagonal."
     def diagonal(self, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
         'A view of the diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.'
+    def diagonal_scatter(self, src: Tensor, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
+        'A copy with `src` on a diagonal.'
     def dim(self) -> builtins.int:
         'The number of dimensions.'
+    def dim_order(self) -> builtins.tuple[builtins.int, ...]:
+        'The dimensions, outermost in memory first.'
     def dist(self, other: Tensor, p: builtins.float = ...) -> Tensor:
         'The norm of order `p` of `input - other`.'
     def div(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
@@ -236,6 +259,8 @@ class TensorMethods:
         "The sum of the products of two vectors' elements."
     def double(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float64)`.'
+    def dsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
+        '`tensor_split` along dimension 2. Sections must be equal.'
     def element_size(self) -> builtins.int:
         'The bytes in one element.'
     def eq(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
@@ -266,10 +291,14 @@ class TensorMethods:
         'For each entry of `index`, the element at the same place but for that position along `dim`.'
     def ge(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input >= other`.'
+    def get_device(self) -> builtins.int:
+        "The index of the tensor's accelerator, or -1 if it is on none."
     def gt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input > other`.'
     def half(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float16)`.'
+    def hsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
+        "`tensor_split` along dimension 1, or a vector's only one. Sections must be equal."
     @builtins.property
     def imag(self) -> Tensor:
         "A view of a complex tensor's imaginary parts."
@@ -306,14 +335,57 @@ class TensorMethods:
         'Whether the tensor is on the CPU.'
     @builtins.property
     def is_cuda(self) -> builtins.bool:
-        'Whether the tensor is on a CUDA device.'
+        'Whether the tensor is on a cuda device.'
     def is_floating_point(self) -> builtins.bool:
         'Whether the dtype is a real floating-point one.'
     @builtins.property
+    def is_ipu(self) -> builtins.bool:
+        'Whether the tensor is on a ipu device.'
+    @builtins.property
     def is_meta(self) -> builtins.bool:
         'Whether the tensor is on the meta device, where it has a shape but no data.'
+    @builtins.property
+    def is_mkldnn(self) -> builtins.bool:
+        'False: every tensor is an ordinary strided one.'
+    @builtins.property
+    def is_mps(self) -> builtins.bool:
+        'Whether the tensor is on a mps device.'
+    @builtins.property
+    def is_mtia(self) -> builtins.bool:
+        'Whether the tensor is on a mtia device.'
+    @builtins.property
+    def is_nested(self) -> builtins.bool:
+        'False: every tensor is an ordinary strided one.'
     def is_nonzero(self) -> builtins.bool:
         'Whether the only element is not zero.'
+    def is_pinned(self) -> builtins.bool:
+        'Whether the memory is page-locked, which it never is without an accelerator.'
+    @builtins.property
+    def is_quantized(self) -> builtins.bool:
+        'False: every tensor is an ordinary strided one.'
+    def is_same_size(self, other: Tensor) -> builtins.bool:
+        'Whether the shapes are equal.'
+    def is_set_to(self, tensor: Tensor) -> builtins.bool:
+        'Whether both tensors are the same view of the same storage.'
+    def is_shared(self) -> builtins.bool:
+        'Whether other processes can share the storage.'
+    def is_signed(self) -> builtins.bool:
+        'Whether the dtype has negative values.'
+    @builtins.property
+    def is_sparse(self) -> builtins.bool:
+        'False: every tensor is an ordinary strided one.'
+    @builtins.property
+    def is_sparse_csr(self) -> builtins.bool:
+        'False: every tensor is an ordinary strided one.'
+    @builtins.property
+    def is_vulkan(self) -> builtins.bool:
+        'Whether the tensor is on a vulkan device.'
+    @builtins.property
+    def is_xla(self) -> builtins.bool:
+        'Whether the tensor is on a xla device.'
+    @builtins.property
+    def is_xpu(self) -> builtins.bool:
+        'Whether the tensor is on a xpu device.'
     def item(self) -> typing.Any:
         'The only element, as a Python number.'
     @builtins.property
@@ -344,6 +416,10 @@ class TensorMethods:
     @builtins.property
     def mT(self) -> Tensor:
         'A view with the last two dimensions swapped.'
+    def map2_(self, x: Tensor, y: Tensor, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
+        '`map_` with two other tensors.'
+    def map_(self, other: Tensor, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
+        'Replace each element `x` by `callable(x, y)`, with `y` from `other`, at the speed of Python.'
     def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
         'A copy in which the elements of `source`, in order, replace those where `mask` is true.'
     def masked_scatter_(self, mask: Tensor, source: Tensor) -> typing.Self:
@@ -378,6 +454,8 @@ class TensorMethods:
         'The product of a matrix and a vector.'
     def narrow(self, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
         'A view of `length` positions from `start` along a dimension.'
+    def narrow_copy(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
+        'A contiguous copy of `narrow`.'
     @builtins.property
     def nbytes(self) -> builtins.int:
         'The bytes that the elements would take if packed.'
@@ -417,6 +495,8 @@ class TensorMethods:
         "A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."
     def permute(self, *order: rushlight.ops.views.Sizes, dims: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
         'A view with the dimensions in the given order.'
+    def pin_memory(self) -> Tensor:
+        'A copy in page-locked memory, which needs an accelerator.'
     def prod(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The product along a dimension, or of all elements. Integers and booleans give int64.'
     def put(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> Tensor:
@@ -440,6 +520,10 @@ class TensorMethods:
         'The same elements in another shape: a view if the strides allow, and otherwise a copy. One size may be -1.'
     def reshape_as(self, other: Tensor) -> Tensor:
         '`reshape` to the shape of `other`.'
+    def resize_(self, *sizes: rushlight.ops.memory.Sizes, size: rushlight.ops.memory.Sizes | None = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        'Read the same storage as a packed tensor of another shape. If that takes more, the new part is not set.'
+    def resize_as_(self, the_template: Tensor, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+        '`resize_` to the shape of another tensor.'
     def roll(self, shifts: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
         'A copy shifted along each dimension, wrapping around. With no dimensions it is shifted as if flattened.'
     def rot90(self, k: builtins.int = ..., dims: collections.abc.Sequence[builtins.int] = ...) -> Tensor:
@@ -458,6 +542,12 @@ class TensorMethods:
         '`scatter` that combines by "sum", "prod", "mean", "amax" or "amin". Ties share the gradient. In place.'
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         'A view of one position along a dimension, without that dimension.'
+    def select_scatter(self, src: Tensor, dim: builtins.int, index: builtins.int) -> Tensor:
+        'A copy with `src` at one position along a dimension.'
+    def set_(self, source: Tensor | rushlight.ops.storages.TypedStorage | rushlight.ops.storages.UntypedStorage | None = ..., storage_offset: builtins.int = ..., size: collections.abc.Sequence[builtins.int] | None = ..., stride: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
+        'Make this tensor a view of a tensor or a storage: all of it, or the given part. With no source, make it empty.'
+    def share_memory_(self) -> Tensor:
+        'Move the storage to memory that child processes share.'
     def short(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int16)`.'
     @typing.overload
@@ -466,10 +556,14 @@ class TensorMethods:
     @typing.overload
     def size(self, dim: builtins.int) -> builtins.int:
         'The shape, or the length of one dimension.'
+    def slice_scatter(self, src: Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ...) -> Tensor:
+        'A copy with `src` at `start:end:step` along a dimension.'
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
         'The sorted `values` along a dimension and their `indices`. Equal ones keep their order, whatever `stable` says.'
     def split(self, split_size_or_sections: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last.'
+    def split_with_sizes(self, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        'Views of consecutive pieces of the given lengths along a dimension.'
     def sqrt(self) -> Tensor:
         'The square root of each element.'
     def sqrt_(self) -> typing.Self:
@@ -480,8 +574,12 @@ class TensorMethods:
         'Drop dimensions of length 1: all of them, or those among the given ones. In place.'
     def std(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
         'The square root of `var`. Where it is zero, so is its gradient.'
+    def storage(self) -> rushlight.ops.storages.TypedStorage:
+        'All the memory that this tensor is a view of, as elements of its dtype.'
     def storage_offset(self) -> builtins.int:
         'How many elements into its storage this tensor starts.'
+    def storage_type(self) -> typing.Any:
+        "The storage type of this tensor's dtype, such as `FloatStorage`."
     @typing.overload
     def stride(self, dim: None = ...) -> builtins.tuple[builtins.int, ...]:
         'How many elements apart in memory neighbours are: along every dimension, or along one.'
@@ -516,10 +614,14 @@ class TensorMethods:
         'The elements at the given positions of the flattened tensor, in the shape of `index`.'
     def take_along_dim(self, indices: Tensor, dim: builtins.int | None = ...) -> Tensor:
         '`gather` in which the other dimensions broadcast. Without `dim`, both tensors are flattened.'
+    def tensor_split(self, indices_or_sections: Tensor | rushlight.ops.stacking.Sizes | None = ..., dim: builtins.int = ..., *, sections: builtins.int | None = ..., indices: collections.abc.Sequence[builtins.int] | None = ...) -> builtins.tuple[Tensor, ...]:
+        'Views along a dimension: of a number of pieces that differ in length by at most 1, or cut at given indices.'
     def tile(self, *sizes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
         '`repeat`, where missing leading counts are 1.'
     def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.'
+    def to_dense(self) -> Tensor:
+        'This tensor, which is dense already.'
     def tolist(self) -> typing.Any:
         'The elements as nested lists of Python numbers.'
     def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
@@ -546,15 +648,21 @@ class TensorMethods:
         'A view of each position along a dimension.'
     def unflatten(self, dim: builtins.int, sizes: collections.abc.Sequence[builtins.int]) -> Tensor:
         'A view with one dimension split into several, one of whose sizes may be -1.'
+    def unfold(self, dimension: builtins.int, size: builtins.int, step: builtins.int) -> Tensor:
+        'A view of the windows of `size` positions, `step` apart, along a dimension. They run along a new last one.'
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         'Insert a dimension of length 1.'
     def unsqueeze_(self, dim: builtins.int) -> typing.Self:
         'Insert a dimension of length 1. In place.'
+    def untyped_storage(self) -> rushlight.ops.storages.UntypedStorage:
+        'All the bytes of the memory that this tensor is a view of.'
     def var(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
         'The sum of squared deviations from the mean, divided by the count less `correction` (1 unless told).'
     def view(self, *sizes: typing.Any, size: rushlight.ops.views.Sizes | None = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The same memory in another shape, one of whose sizes may be -1, or as another dtype.'
     def view_as(self, other: Tensor) -> Tensor:
         '`view` with the shape of `other`.'
+    def vsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
+        '`tensor_split` along dimension 0. Sections must be equal.'
     def zero_(self) -> Tensor:
         'Set every element to zero.'

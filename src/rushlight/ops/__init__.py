@@ -6,9 +6,12 @@ from rushlight.ops.constructors import *
 from rushlight.ops.conversion import *
 from rushlight.ops.creation import *
 from rushlight.ops.diagonals import *
+from rushlight.ops.dlpack import *
 from rushlight.ops.exchange import *
 from rushlight.ops.formats import *
+from rushlight.ops.grids import *
 from rushlight.ops.limits import *
+from rushlight.ops.memory import *
 from rushlight.ops.padding import *
 from rushlight.ops.pickling import *
 from rushlight.ops.printing import *
@@ -17,9 +20,14 @@ from rushlight.ops.ranges import *
 from rushlight.ops.rearranging import *
 from rushlight.ops.reductions import *
 from rushlight.ops.shapes import *
+from rushlight.ops.shuffles import *
 from rushlight.ops.slicing import *
+from rushlight.ops.stacking import *
+from rushlight.ops.storages import *
 from rushlight.ops.strides import *
 from rushlight.ops.subscripts import *
+from rushlight.ops.tapers import *
+from rushlight.ops.view_copies import *
 from rushlight.ops.views import *
 from rushlight.ops.matmul import *
 from rushlight.ops.embeddings import *
@@ -31,3 +39,4 @@ from rushlight.ops.scans import *
 from rushlight.ops.scattering import *
 from rushlight.ops.sorting import *
 from rushlight.ops.statistics import *
+from rushlight.ops.windows import *

@@ -182,6 +182,25 @@ def to(
 
 
 @method
+def cuda(
+    input: Tensor,
+    device: devices.DeviceLike = None,
+    non_blocking: bool = False,
+    memory_format: memory_format | None = None,
+) -> Tensor:
+    """This tensor on a CUDA device."""
+    if device is not None and devices.device(device).type != "cuda":
+        raise RuntimeError(f"Invalid device {device}, must be cuda device")
+    return to(input, "cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
+
+
+@method
+def to_dense(input: Tensor) -> Tensor:
+    """This tensor, which is dense already."""
+    return input
+
+
+@method
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """This tensor with the dtype and device of `other`."""
     return to(input, other.device, other.dtype)

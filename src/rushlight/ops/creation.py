@@ -13,7 +13,8 @@ from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
 
 __all__ = [
-    "empty", "empty_like", "empty_strided", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like",
+    "empty", "empty_like", "empty_strided", "full", "full_like", "ones", "ones_like", "scalar_tensor", "zeros",
+    "zeros_like",
 ]  # fmt: skip
 
 
@@ -102,6 +103,12 @@ def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Opt
     """A tensor of one value, whose type gives the default dtype."""
     value = _number(fill_value)
     return make(as_sizes([size]), value, None, dtypes.of_number(type(value)), **options)
+
+
+@function
+def scalar_tensor(s: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+    """A 0-d tensor of a number, by default of the default dtype."""
+    return make((), _number(s), **options)
 
 
 @function

@@ -117,13 +117,15 @@ def from_numpy(ndarray: Any) -> Tensor:
     return wrap(Storage.borrowing(address, layout.nbytes, ndarray, readonly), layout)
 
 
-def _from_array(data: Any) -> Tensor:
+def from_array(data: Any, may_copy: bool = True) -> Tensor:
     """A tensor of a NumPy array or scalar, which shares its memory if it can."""
     import numpy as np
 
     from_numpy_dtype(data.dtype)
     array = np.asarray(data)
-    return from_numpy(array if _can_share(array) else array.astype(array.dtype.newbyteorder("="), order="C"))
+    if may_copy and not _can_share(array):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return from_numpy(array)
 
 
 @function
@@ -161,7 +163,7 @@ def tensor(
     if isinstance(data, Tensor):
         made = data.detach().to(device, dtype, copy=True)
     elif data.__class__ is not list and is_array(data):
-        made = _from_array(data).to(devices.resolve(device), dtype, copy=True)
+        made = from_array(data).to(devices.resolve(device), dtype, copy=True)
     else:
         made, device = from_sequences(data, dtype and dtypes.resolve(dtype)), devices.resolve(device)
         made = made if device is devices.cpu else made.to(device)
@@ -174,7 +176,7 @@ def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: devices.Devi
     if isinstance(data, Tensor):
         return data.to(device, dtype)
     if is_array(data) and data.flags.writeable:
-        return _from_array(data).to(devices.resolve(device), dtype)
+        return from_array(data).to(devices.resolve(device), dtype)
     return tensor(data, dtype=dtype, device=device)
 
 
@@ -238,7 +240,7 @@ def __array__(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Any
 
 def __array_wrap__(input: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Tensor:
     """NumPy's functions of a tensor give a tensor. Booleans become uint8, as in PyTorch."""
-    return _from_array(array.astype("uint8") if array.dtype == bool else array)
+    return from_array(array.astype("uint8") if array.dtype == bool else array)
 
 
 attach("__bool__", is_nonzero)

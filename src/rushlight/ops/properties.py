@@ -11,7 +11,7 @@ from rushlight.ops.formats import channels_last, contiguous_format, format_order
 from rushlight.runtime import devices
 from rushlight.runtime.layouts import Size
 
-__all__ = ["is_complex", "is_floating_point", "is_tensor", "numel"]
+__all__ = ["is_complex", "is_floating_point", "is_same_size", "is_signed", "is_tensor", "numel"]
 
 # These read no data and are called all the time, so they are attached without an operator's wrapper.
 
@@ -79,6 +79,26 @@ def is_complex(input: Tensor) -> bool:
     return input._layout.dtype.is_complex
 
 
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative values."""
+    return input._layout.dtype.is_signed
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes are equal."""
+    return input.shape == other.shape
+
+
+def dim_order(input: Tensor) -> tuple[int, ...]:
+    """The dimensions, outermost in memory first."""
+    return tuple(range(input.ndim) if input._layout.contiguous else input._layout.order())
+
+
+def get_device(input: Tensor) -> int:
+    """The index of the tensor's accelerator, or -1 if it is on none."""
+    return -1 if input.device.index is None else input.device.index
+
+
 def __len__(input: Tensor) -> int:
     if not input._layout.ndim:
         raise TypeError("len() of a 0-d tensor")
@@ -87,7 +107,8 @@ def __len__(input: Tensor) -> int:
 
 for _each in (size, stride, dim, numel, element_size, storage_offset, is_contiguous, is_floating_point, is_complex):
     attach(_each.__name__, _each)
-attach("__len__", __len__)
+for _each in (is_signed, is_same_size, dim_order, get_device, __len__):
+    attach(_each.__name__, _each)
 attach("ndimension", dim)
 attach("nelement", numel)
 attach("itemsize", property(element_size), element_size, "property")
@@ -122,7 +143,22 @@ def is_meta(input: Tensor) -> bool:
     return input._layout.device is devices.meta
 
 
-@attribute
-def is_cuda(input: Tensor) -> bool:
-    """Whether the tensor is on a CUDA device."""
-    return input._layout.device.type == "cuda"
+def _attach_device_test(type: str) -> None:
+    def test(input: Tensor) -> bool:
+        return input._layout.device.type == type
+
+    test.__name__, test.__doc__ = f"is_{type}", f"Whether the tensor is on a {type} device."
+    attribute(test)
+
+
+for _type in ("cuda", "ipu", "mps", "mtia", "vulkan", "xla", "xpu"):
+    _attach_device_test(_type)
+
+
+def _is_special(input: Tensor) -> bool:
+    """False: every tensor is an ordinary strided one."""
+    return False
+
+
+for _kind in ("mkldnn", "nested", "quantized", "sparse", "sparse_csr"):
+    attach(f"is_{_kind}", property(_is_special), _is_special, "property")

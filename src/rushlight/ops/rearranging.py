@@ -125,6 +125,11 @@ def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     return _flip(input, 0, layout=layout.like(), stretches=tuple(stretches))
 
 
+@method
+def __reversed__(input: Tensor) -> Tensor:
+    return flip(input, 0) if input.ndim else input
+
+
 @operator
 def fliplr(input: Tensor) -> Tensor:
     """`flip` along dimension 1."""
@@ -165,11 +170,10 @@ def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
         totals[wrap_dim(dim, layout.ndim)] += step
     moves = [(total % size if size else 0, size) for total, size in zip(totals, layout.shape)]
     stretches = tuple((Stretch(0, move, size - move), Stretch(move, size - move, 0)) for move, size in moves)
-    packed = layout.image_like(layout.shape)
-    return _roll(input, 0, layout=packed, stretches=stretches)
+    return _roll(input, 0, layout=layout.image_like(layout.shape), stretches=stretches)
 
 
-def _packed(view: Tensor, shape: Sequence[int]) -> Tensor:
+def packed(view: Tensor, shape: Sequence[int]) -> Tensor:
     """A contiguous copy in another shape, which is no view of anything."""
     result = convert(view, layout=view._layout.new(view._layout.shape)).view(shape)
     result._base = None
@@ -185,7 +189,7 @@ def repeat(input: Tensor, *sizes: Sizes, repeats: Sizes | None = None) -> Tensor
     shape = (1,) * (len(counts) - input.ndim) + input._layout.shape
     spread = input.view([each for size in shape for each in (1, size)])
     pairs = list(zip(counts, shape))
-    return _packed(spread.expand([each for pair in pairs for each in pair]), [math.prod(pair) for pair in pairs])
+    return packed(spread.expand([each for pair in pairs for each in pair]), [math.prod(pair) for pair in pairs])
 
 
 @operator
@@ -230,4 +234,4 @@ def repeat_interleave(
     (count,) = as_sizes([repeats])
     if count < 0 or output_size not in (None, size * count):
         raise RuntimeError(f"repeats must not be negative and must agree with output_size, but got {count}")
-    return _packed(input.unsqueeze(dim + 1).expand(*before, size, count, *after), (*before, size * count, *after))
+    return packed(input.unsqueeze(dim + 1).expand(*before, size, count, *after), (*before, size * count, *after))

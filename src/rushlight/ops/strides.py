@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call
 from rushlight.core.tensor import Tensor
-from rushlight.core.views import View
+from rushlight.core.views import View, become
 from rushlight.ops.base import as_sizes, attach, attribute, function, operator
 from rushlight.ops.ranges import arange
 from rushlight.runtime.layouts import Layout
 
-__all__ = ["as_strided", "imag", "real", "view_as_complex", "view_as_real"]
+__all__ = ["as_strided", "as_strided_", "imag", "real", "view_as_complex", "view_as_real"]
 
 
 def _may_overlap(layout: Layout) -> bool:
@@ -79,6 +79,12 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
             f"{offset // layout.dtype.itemsize} are out of bounds for a storage of {input._storage.nbytes} bytes"
         )
     return restride(input, offset - input._offset, layout=layout)
+
+
+@operator
+def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+    """Give this tensor the layout of `as_strided`."""
+    return become(input, as_strided(input, size, stride, storage_offset))
 
 
 @function

@@ -24,11 +24,14 @@ class Storage:
 
     # Defaults live on the class, so that making a storage sets as little as it can.
     address = 0
+    arena: Any = None  # the shared memory that this is, if any
     device = devices.cpu
     exposed = False
+    filename: str | None = None  # the file that writes reach, if any
     owner: Any = None
     readonly = False
     release: Callable[[int], None] = staticmethod(_keep)
+    reserved = 0
     version = 0
     writes = 0
 
@@ -82,18 +85,28 @@ class Storage:
             raise NotImplementedError(f"cannot read the data of a tensor on the {self.device} device, which has none")
         return memoryview((ctypes.c_char * self.nbytes).from_address(self.address)).cast("B")
 
-    def grow(self, nbytes: int) -> None:
-        """Move to a larger block, keeping the contents. Every view follows."""
+    @property
+    def capacity(self) -> int:
+        """The bytes that tensors may reach, which a storage keeps even after it has shrunk."""
+        return max(self.nbytes, self.reserved)
+
+    def resize(self, nbytes: int) -> None:
+        """Change the size, keeping the contents. Every view follows."""
         if self.owner is not None:
-            raise RuntimeError("cannot resize a storage whose memory is shared with another library")
-        larger = Storage.on(self.device, nbytes)
+            raise RuntimeError("cannot resize a storage whose memory is shared with another library or process")
+        if nbytes > self.capacity:
+            self.move_to(Storage.on(self.device, nbytes))
+        self.reserved, self.nbytes = self.capacity, nbytes
+
+    def move_to(self, other: Storage) -> None:
+        """Copy the contents into the memory of a storage that is at least as large, and swap memory with it."""
         if self.device is devices.cpu:
-            ctypes.memmove(larger.address, self.address, self.nbytes)
-        for name in ("address", "nbytes", "release"):
+            ctypes.memmove(other.address, self.address, self.capacity)
+        for name in ("address", "arena", "owner", "readonly", "release"):
             mine = getattr(self, name)
-            setattr(self, name, getattr(larger, name))
-            setattr(larger, name, mine)
+            setattr(self, name, getattr(other, name))
+            setattr(other, name, mine)
         if self.exposed:
             # An array or a raw pointer may still point at the old block.
-            vars(self).setdefault("outgrown", []).append(larger)
+            vars(self).setdefault("outgrown", []).append(other)
         self.writes += 1

@@ -1,4 +1,6 @@
 """The functional forms of the layers, a module to a family."""
+from rushlight.nn.functional.folding import *
+from rushlight.nn.functional.shuffles import *
 from rushlight.ops.matmul import linear
 from rushlight.nn.functional.padding import *
 from rushlight.nn.functional.sparse import *

@@ -1,2 +1,6 @@
 """The layers, a module to a family."""
+from rushlight.nn.modules.channelshuffle import *
+from rushlight.nn.modules.fold import *
 from rushlight.nn.modules.module import *
+from rushlight.nn.modules.padding import *
+from rushlight.nn.modules.pixelshuffle import *
