@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from rushlight.codegen import Type, Value
+from rushlight.codegen import Type, Value, float64, int64
+from rushlight.codegen.types import complex128
 from rushlight.runtime.layouts import Layout
 
 # What a plan knows of an operand: a tensor's layout, a number's Python type, or None for an absent one.
@@ -47,3 +48,24 @@ class Fold(NamedTuple):
     initial: Callable[[Type], Sequence[tuple[float, Type]]]
     merge: Callable[[State, State], State]
     finish: Callable[[State, Value], State] = lambda state, count: state
+
+
+def unchanged(value: Value) -> Value:
+    return value
+
+
+def _wide_zero(type: Type) -> list[tuple[float, Type]]:
+    """Sums run in 64 bits: a float32 running sum would stop growing at 2**24, and memory is the limit anyway."""
+    return [(0, complex128 if type.is_complex else float64 if type.is_float else int64)]
+
+
+SUM = Fold(_wide_zero, lambda first, second: [first[0] + second[0]])
+
+
+class Window(NamedTuple):
+    """How a convolution's filter moves, by spatial dimension."""
+
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+    groups: int

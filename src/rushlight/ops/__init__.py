@@ -40,3 +40,4 @@ from rushlight.ops.scattering import *
 from rushlight.ops.sorting import *
 from rushlight.ops.statistics import *
 from rushlight.ops.windows import *
+from rushlight.ops.convolution import *

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from rushlight.codegen import Field, Pointer, Record, Type, Value, at_most, float32, float64, kernel, task
+from rushlight.codegen import Field, Pointer, Record, Type, at_most, float32, float64, kernel, task
 from rushlight.kernels.cpu import pointwise
 from rushlight.kernels.cpu.iteration import GRAIN, Axes, ceiling, collapse, divide, even_block, table_of
 from rushlight.kernels.cpu.packing import gather_lanes
-from rushlight.kernels.formulas import Described, Formula
+from rushlight.kernels.formulas import Described, Formula, unchanged
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
 _BITS = {1: dtypes.int8, 2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64, 16: dtypes.complex128}
-
-
-def _same(value: Value) -> Value:
-    return value
 
 
 class Transposition(Record):
@@ -66,4 +62,4 @@ def plan(target: Layout, source: Described) -> Run:
             return run
         bits = _BITS[target.dtype.itemsize]
         target, source = (Layout(each.shape, each.strides, bits, each.device) for each in (target, source))
-    return pointwise.plan(Formula(_same, (target.dtype.element.computed,)), [target], [source])
+    return pointwise.plan(Formula(unchanged, (target.dtype.element.computed,)), [target], [source])

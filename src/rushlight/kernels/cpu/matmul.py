@@ -6,8 +6,6 @@ them. Every element is summed in the same order however the result is cut, so th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from rushlight.codegen import (
     Field,
     Pointer,
@@ -18,7 +16,6 @@ from rushlight.codegen import (
     at_most,
     blocks,
     branches,
-    float64,
     kernel,
     loop,
     scratch,
@@ -31,7 +28,7 @@ from rushlight.kernels.cpu.iteration import Axes, ceiling, collapse, divide, eve
 from rushlight.kernels.cpu.packing import pack_panels
 from rushlight.kernels.cpu.temporaries import computed, through_copies
 from rushlight.kernels.cpu.tiles import LINE_BYTES, TILE_ROWS, Rows, cache_bytes, multiply, panel_width
-from rushlight.kernels.formulas import Fold, Formula, State
+from rushlight.kernels.formulas import SUM, Formula
 from rushlight.runtime.launch import Run, nothing, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.pool import get_num_threads
@@ -178,14 +175,6 @@ def _times(left: Value, right: Value) -> Value:
     return left * right
 
 
-def _zero(type: Type) -> Sequence[tuple[float, Type]]:
-    return [(0, float64 if type.is_float else type)]
-
-
-def _plus(first: State, second: State) -> State:
-    return [first[0] + second[0]]
-
-
 def _sum(left: Value, right: Value) -> Value:
     return left + right
 
@@ -196,7 +185,7 @@ def _plan_vector(out: Layout, left: Layout, right: Layout, addend: Layout | None
     right = right.viewed((*right.shape[:-2], 1, *right.shape[-2:]), (*right.strides[:-2], 0, *right.strides[-2:]))
     shape, kept = (*out.shape[:-1], left.shape[-2], out.shape[-1]), out.new((*out.shape[:-1], 1, out.shape[-1]))
     types = (out.dtype.element.computed,) * 2
-    fold = reduce.plan(Formula(_times, types), Fold(_zero, _plus), [kept], [left, right], shape, [len(shape) - 2])
+    fold = reduce.plan(Formula(_times, types), SUM, [kept], [left, right], shape, [len(shape) - 2])
     add = nothing if addend is None else pointwise.plan(Formula(_sum, types), [out], [out, addend])
     return lambda out, left, right, addend: fold(out, left, right) or add(out, out, addend)
 

@@ -13,8 +13,8 @@ from rushlight.runtime.storage import Storage
 
 
 def computed(dtype: dtypes.dtype) -> dtypes.dtype:
-    """The dtype that the heavy kernels work in: float32 for the narrower floats."""
-    return dtypes.BY_NAME[dtype.element.computed.name]
+    """The dtype that the heavy kernels work in: at least 32 bits wide."""
+    return dtype if dtype.itemsize >= 4 else dtypes.float32 if dtype.is_floating_point else dtypes.int32
 
 
 def through_copies(run: Run, given: Sequence[Any], wanted: Sequence[Any], outputs: int = 1) -> Run:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rushlight.codegen import (
     Index,
-    Indices,
     Operand,
     Pointer,
     Span,
@@ -46,7 +45,7 @@ def cache_bytes() -> int:
 
 
 def padded(size: int, element: Type) -> int:
-    """A row length of at least `size` that is an odd number of cache lines, so that rows spread over the cache's sets."""
+    """A row length of at least `size` that is an odd number of lines, so that rows spread over the cache's sets."""
     return (-(-size * element.size // LINE_BYTES) | 1) * LINE_BYTES // element.size
 
 
@@ -77,13 +76,12 @@ def multiply(
     panel_row: Operand | None = None,
     panel_stride: Operand | None = None,
     ahead: Pointer | None = None,
-    ahead_step: Operand = 0,
 ) -> None:
     """`out = initial + left @ right`, where `initial` may be `out`, and counts as zero if absent or null.
 
     `left` is read in place, `left_step` apart along the depth. `right` comes as panels of `panel_width` columns that
-    can be read in whole vectors; by default they are packed. Each step of the inner loop also prefetches `ahead`,
-    moving it on by `ahead_step` bytes, so that the next call's operands arrive while this one computes.
+    can be read in whole vectors; by default they are packed. A panel at `ahead` is prefetched bit by bit, so that
+    the next call's operand arrives while this one computes.
     """
     element = panels.type
     initial = initial or Rows(Pointer.at(index(0), element))
@@ -92,7 +90,7 @@ def multiply(
         *(rows, columns, depth, left.start, left.stride, left.offsets, left_step),
         *(panels, panel_row, depth * panel_row if panel_stride is None else panel_stride),
         *(out.start, out.stride, out.offsets, initial.start, initial.stride, initial.offsets),
-        *(ahead or panels, ahead_step),
+        ahead or panels,
         element=element,
     )
 
@@ -115,12 +113,14 @@ def _multiply(
     initial: Pointer,
     initial_stride: Index,
     initial_offsets: Index,
-    ahead: Indices,
-    ahead_step: Index,
+    ahead: Pointer,
     *,
     element: Type,
 ) -> None:
     lanes, width, fetched = vector_lanes(element), panel_width(element), Variable(0)
+    ahead_step = at_most(index(width * element.size * TILE_ROWS) // rows + 1, LINE_BYTES) * (
+        ahead.address != panels.address
+    ).to(int64)
     per_line = max(1, LINE_BYTES // (lanes * element.size))
 
     def tile(panel: Pointer, column: Value, spans: list[Span]) -> None:
@@ -129,7 +129,7 @@ def _multiply(
             for span in spans[::per_line]:
                 (target_row + (column + span.start)).prefetch(2)
 
-        def step(position: Value) -> None:
+        for position in loop(depth):
             row = panel + position * panel_row
             right = [row[Span(span.start, lanes)] for span in spans]
             for span in spans[::per_line]:
@@ -140,9 +140,6 @@ def _multiply(
                 factor = source[position * left_step].splat(lanes)
                 for total, vector in zip(row_sums, right):
                     total.value = fma(factor, vector, total.value)
-
-        for position in loop(depth):
-            step(position)
         with when(initial.address != 0):
             for start, row_sums in zip(starts, sums):
                 for total, span in zip(row_sums, spans):

@@ -4,3 +4,4 @@ from rushlight.nn.functional.shuffles import *
 from rushlight.ops.matmul import linear
 from rushlight.nn.functional.padding import *
 from rushlight.nn.functional.sparse import *
+from rushlight.ops.convolution import *

@@ -1,0 +1,3 @@
+"""Switches that planners read. Whoever changes one also calls `plans.clear()`."""
+
+winograd = True
