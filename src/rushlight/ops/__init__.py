@@ -41,3 +41,6 @@ from rushlight.ops.sorting import *
 from rushlight.ops.statistics import *
 from rushlight.ops.windows import *
 from rushlight.ops.convolution import *
+from rushlight.ops.normalization import *
+from rushlight.ops.pooling import *
+from rushlight.ops.softmax import *

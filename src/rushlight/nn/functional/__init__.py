@@ -5,3 +5,6 @@ from rushlight.ops.matmul import linear
 from rushlight.nn.functional.padding import *
 from rushlight.nn.functional.sparse import *
 from rushlight.ops.convolution import *
+from rushlight.nn.functional.classification import *
+from rushlight.nn.functional.normalization import *
+from rushlight.nn.functional.pooling import *

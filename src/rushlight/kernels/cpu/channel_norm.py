@@ -1,0 +1,199 @@
+"""Batch norm and group norm of contiguous tensors [batch, channels, area].
+
+Statistics are taken over a set of planes: one channel's through the batch or, if `grouped`, neighbouring channels'
+in one sample. A task measures a set and then transforms it at once, while it is still in the cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rushlight.codegen import (
+    Address,
+    Field,
+    Operand,
+    Pointer,
+    Real,
+    Record,
+    Span,
+    Table,
+    Type,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    float64,
+    fma,
+    kernel,
+    lane_sum,
+    loop,
+    select,
+    spans,
+    task,
+    vector_lanes,
+)
+from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
+from rushlight.kernels.cpu.moments import add_parts, inverse_deviation, mean_and_variance, powers
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout
+from rushlight.runtime.storage import Storage
+
+
+class Sets(Record):
+    """`count` sets of `planes` planes each. A task takes a block of sets."""
+
+    count: Field
+    block: Field
+    planes: Field
+    area: Field
+    channels: Field
+    set_stride: Field
+    plane_stride: Field
+
+
+class _Set:
+    def __init__(self, sets: Sets, number: Value, element: Type, grouped: bool) -> None:
+        self.number, self.grouped, self.lanes = number, grouped, vector_lanes(element)
+        self.planes, self.area, self.stride = sets.planes, sets.area, sets.plane_stride
+        self.start, self.size = number * sets.set_stride, self.planes * self.area
+        self.sample, self.first_channel = divide(number * self.planes, sets.channels) if grouped else (0, number)
+
+    def channel(self, plane: Value) -> Value:
+        return self.first_channel + plane if self.grouped else self.first_channel
+
+    def spans(self, plane: Value) -> Iterator[Span]:
+        for span in spans(self.area, self.lanes):
+            yield span.at(self.start + plane * self.stride + span.start)
+
+    def sums(self, start: Operand, stop: Operand, terms: Callable[[Span], Sequence[Value]]) -> list[Value]:
+        """The sums of two terms over a range of planes."""
+        totals = [Variable(constant(0, float64, self.lanes)) for _ in range(2)]
+        for plane in loop(start, stop):
+            for span in self.spans(plane):
+                for total, term in zip(totals, terms(span)):
+                    total.value += span.keep(term).to(float64)
+        return [lane_sum(total.value) for total in totals]
+
+
+def _for_each_set(sets: Sets, element: Type, grouped: bool, work: Callable[[_Set], None]) -> None:
+    for number in loop(task() * sets.block, at_most((task() + 1) * sets.block, sets.count)):
+        work(_Set(sets, number, element, grouped))
+
+
+def _parameter(values: Pointer, channel: Value, default: float) -> Value:
+    """An absent parameter has the address zero, so that it needs no kernel of its own."""
+    present = values.address != 0
+    return select(present, values.gather(channel, present), default)
+
+
+@kernel
+def channel_norm(
+    sets: Sets,
+    result: Pointer,
+    means: Address,
+    variances: Address,
+    source: Pointer,
+    weight: Address,
+    bias: Address,
+    epsilon: Real,
+    given_means: Address,
+    given_variances: Address,
+    *,
+    element: Type,
+    grouped: bool,
+    measures: bool,
+) -> None:
+    type = element.computed
+
+    def normalise(members: _Set) -> None:
+        if measures:
+            origin = source.gather(members.start, members.size > 0)
+            total, squares = members.sums(0, members.planes, lambda span: powers(source[span], origin))
+            mean, variance = mean_and_variance(total, squares, origin, members.size)
+        else:
+            mean, variance = given_means.cast(type)[members.number], given_variances.cast(type)[members.number]
+        means.cast(type)[members.number], variances.cast(type)[members.number] = mean, variance
+        mean, inverse = mean.to(type), inverse_deviation(variance, epsilon).to(type)
+        for plane in loop(members.planes):
+            scale = inverse * _parameter(weight.cast(type), members.channel(plane), 1)
+            shift = _parameter(bias.cast(type), members.channel(plane), 0)
+            for span in members.spans(plane):
+                result[span] = fma(source[span] - mean, scale, shift)
+
+    _for_each_set(sets, element, grouped, normalise)
+
+
+@kernel
+def channel_norm_backward(
+    sets: Sets,
+    result: Pointer,
+    weight_grad: Address,
+    bias_grad: Address,
+    grad: Pointer,
+    source: Pointer,
+    weight: Address,
+    means: Address,
+    variances: Address,
+    epsilon: Real,
+    *,
+    element: Type,
+    grouped: bool,
+    measures: bool,
+) -> None:
+    """If `grouped`, each sample's share of the parameters' gradients lies two rows of channels after the last's."""
+    type = element.computed
+
+    def differentiate(members: _Set) -> None:
+        mean = means.cast(type)[members.number]
+        inverse = inverse_deviation(variances.cast(type)[members.number], epsilon)
+        offset, slope = Variable(constant(0, float64)), Variable(constant(0, float64))
+        together = 1 if grouped else members.planes
+        for plane in loop(members.planes if grouped else 1):
+            total, moment = members.sums(plane, plane + together, lambda at: [grad[at], grad[at] * (source[at] - mean)])
+            place = members.sample * 2 * sets.channels + members.channel(plane)
+            weight_grad.cast(type)[place], bias_grad.cast(type)[place] = moment * inverse, total
+            factor = _parameter(weight.cast(type), members.channel(plane), 1).to(float64)
+            offset.value += factor * total
+            slope.value += factor * moment
+        share = -inverse / members.size.to(float64)
+        shift, tilt = (offset.value * share).to(type), (slope.value * share * inverse * inverse).to(type)
+        for plane in loop(members.planes):
+            scale = inverse.to(type) * _parameter(weight.cast(type), members.channel(plane), 1)
+            for span in members.spans(plane):
+                result[span] = fma(grad[span], scale, fma(source[span] - mean, tilt, shift) if measures else 0)
+
+    _for_each_set(sets, element, grouped, differentiate)
+
+
+def _cut(layout: Layout, groups: int | None) -> tuple[int, Table]:
+    batch, channels, area = layout.shape
+    if groups is None:
+        sets = Sets(count=channels, planes=batch, set_stride=area, plane_stride=channels * area)
+    else:
+        planes = channels // groups
+        sets = Sets(count=batch * groups, planes=planes, set_stride=planes * area, plane_stride=area)
+    sets.area, sets.channels = area, max(channels, 1)
+    sets.block = even_block(sets.count, max(GRAIN // max(sets.planes * area, 1), sets.count // 1024))
+    return max(1, ceiling(sets.count, sets.block)), sets.table()
+
+
+def plan(layout: Layout, groups: int | None, measures: bool) -> Run:
+    """With no `groups` this is batch norm."""
+    fixed = {"element": layout.dtype.element, "grouped": groups is not None, "measures": measures}
+    return prepare(channel_norm, *_cut(layout, groups), **fixed)
+
+
+def plan_backward(layout: Layout, groups: int | None, measures: bool) -> Run:
+    (batch, channels, _), element = layout.shape, layout.dtype.element
+    fixed = {"element": element, "grouped": groups is not None, "measures": measures}
+    first = prepare(channel_norm_backward, *_cut(layout, groups), **fixed)
+    if groups is None:
+        return first
+    second, row = prepare(add_parts, 1, batch, channels, element=element.computed), channels * element.computed.size
+
+    def run(result: int, weight: int, bias: int, *operands: Any) -> int | None:
+        parts = Storage(2 * batch * row)
+        return first(result, parts.address, parts.address + row, *operands) or second(weight, bias, parts.address)
+
+    return run

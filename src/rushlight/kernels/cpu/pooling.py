@@ -1,0 +1,348 @@
+"""Maximum and average pooling of packed tensors [outer, depth, height, width, inner].
+
+`inner` is the channels of a channels-last tensor, and otherwise 1. The `walk` says where vectors run:
+
+- "channels": along `inner`.
+- "single": nowhere, which suits adaptive windows and very narrow outputs.
+- "adjacent", "alternate" and "strided": along the output's width, for a stride of 1, of 2 or of more.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rushlight.codegen import (
+    Address,
+    Field,
+    Index,
+    Pointer,
+    Record,
+    Span,
+    Table,
+    Type,
+    Value,
+    Variable,
+    at_least,
+    at_most,
+    constant,
+    int32,
+    int64,
+    kernel,
+    lane_numbers,
+    loop,
+    pick,
+    select,
+    spans,
+    task,
+    truncating_divide,
+    vector_lanes,
+    when,
+)
+from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
+from rushlight.kernels.windows import Window
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout
+
+
+class Pooling(Record):
+    """A task takes a block of the output's rows. `axes` holds the fields of three `Window`s."""
+
+    axes: Field
+    inner: Field
+    volume: Field
+    rows: Field
+    block: Field
+
+
+class _Axis:
+    """A `Window` as the kernel reads it."""
+
+    def __init__(self, pooling: Pooling, number: int, adaptive: bool) -> None:
+        fields = Pointer.at(pooling.axes, int64) + number * len(Window._fields)
+        self.size, self.outputs, self.taps, self.stride, self.padding, self.dilation = (fields[n] for n in range(6))
+        self.adaptive = adaptive
+
+    def extent(self, output: Value) -> tuple[Value, Value]:
+        """Where an output's window starts and stops, padding included."""
+        if self.adaptive:
+            stop = divide((output + 1) * self.size + self.outputs - 1, self.outputs)[0]
+            return divide(output * self.size, self.outputs)[0], stop
+        start = output * self.stride - self.padding
+        return start, start + (self.taps - 1) * self.dilation + 1
+
+    def inside(self, output: Value) -> tuple[Value, Value, Value]:
+        """The start, stop and step of a window's positions in the input."""
+        start, stop = self.extent(output)
+        first = Variable(start)
+        with when(start < 0):
+            first.value = select(self.dilation == 1, 0, start)
+            with when(self.dilation > 1):
+                first.value = start % self.dilation
+        return first.value, at_most(stop, self.size), self.dilation
+
+    def count(self, output: Value, counts_padding: Value) -> Value:
+        (start, stop), margin = self.extent(output), self.padding * counts_padding
+        return at_most(stop, self.size + margin) - at_least(start, -margin)
+
+
+class _Tap:
+    """One element of the window of each lane. `position` counts within a plane; lanes in the padding do not `exist`."""
+
+    def __init__(self, span: Span, position: Value) -> None:
+        self.span, self.position, self.exists = span, position, span.exists
+
+    def load(self, pointer: Pointer) -> Value:
+        return pointer[self.span]
+
+    def add(self, pointer: Pointer, value: Value) -> None:
+        pointer[self.span] = pointer[self.span] + value
+
+
+class _RowTap(_Tap):
+    """A tap whose lanes lie along a row. The padding is masked, so it is never touched."""
+
+    def __init__(self, windows: _Windows, row: Value, column: Value) -> None:
+        width, lanes, counter = windows.axes[2], windows.span.lanes, windows.counter
+        self.walk, self.steps = windows.walk, lane_numbers(lanes) * width.stride
+
+        def within(columns: Value) -> Value:
+            return columns.view(counter.unsigned) < width.size.to(counter.unsigned)
+
+        columns = self.steps.to(counter) + column.to(counter)
+        self.position, self.exists = columns + row.to(counter), within(columns) & windows.span.exists
+        self.span = Span(windows.plane + row + column, 2 * lanes if self.walk == "alternate" else lanes)
+        self.span.mask = self.exists
+        if self.walk == "alternate":
+            self.span.mask = within(lane_numbers(2 * lanes, counter) + column.to(counter))
+
+    def load(self, pointer: Pointer) -> Value:
+        if self.walk == "strided":
+            return (pointer + self.span.start).gather(self.steps, self.exists)
+        loaded = pointer[self.span]
+        return pick(loaded, range(0, loaded.lanes, 2)) if self.walk == "alternate" else loaded
+
+    def add(self, pointer: Pointer, value: Value) -> None:
+        if self.walk == "strided":
+            (pointer + self.span.start).scatter(self.steps, self.load(pointer) + value, self.exists)
+        elif self.walk == "alternate":
+            lanes = self.span.lanes
+            spread = pick(select(self.exists, value, 0), [lane // 2 for lane in range(lanes)])
+            super().add(pointer, select(lane_numbers(lanes, int32) & 1 == 0, spread, 0))
+        else:
+            super().add(pointer, value)
+
+
+class _Windows:
+    """Iterating over this task's outputs sets `span` to each vector of them, whose windows `taps` then walks."""
+
+    def __init__(self, pooling: Pooling, element: Type, counter: Type, walk: str, adaptive: bool) -> None:
+        self.pooling, self.counter, self.walk = pooling, counter, walk
+        self.axes = [_Axis(pooling, number, adaptive) for number in range(3)]
+        self.along_width = walk not in ("channels", "single")
+        self.lanes = 1 if walk == "single" else min(vector_lanes(element), vector_lanes(counter))
+        self.inner = pooling.inner if walk == "channels" else constant(1, int64)
+
+    def __iter__(self) -> Iterator[Span]:
+        (depth, height, width), first, volume = self.axes, task() * self.pooling.block, self.pooling.volume
+        rest, first_y = divide(first, height.outputs)
+        outer, z, y = (Variable(each) for each in (*divide(rest, depth.outputs), first_y))
+        for row in loop(first, at_most(first + self.pooling.block, self.pooling.rows)):
+            self.plane, self.z, self.y = outer.value * volume * self.inner, z.value, y.value
+            self.layers, self.lines = depth.inside(self.z), height.inside(self.y)
+            for self.x in loop(0, width.outputs, self.lanes if self.along_width else 1):
+                start = (row * width.outputs + self.x) * self.inner
+                if self.along_width:
+                    self.span = Span(start, self.lanes, width.outputs - self.x)
+                    yield self.span
+                    continue
+                self.columns = width.inside(self.x)
+                for self.channels in spans(self.inner, self.lanes):
+                    self.span = self.channels.at(start + self.channels.start)
+                    yield self.span
+            y.value += 1
+            with when(y.value == height.outputs):
+                y.value, z.value = 0, z.value + 1
+                with when(z.value == depth.outputs):
+                    z.value, outer.value = 0, outer.value + 1
+
+    def taps(self) -> Iterator[_Tap]:
+        _, height, width = self.axes
+        for layer in loop(*self.layers):
+            for line in loop(*self.lines):
+                row = (layer * height.size + line) * width.size
+                if self.along_width:
+                    for column in loop(*width.extent(self.x), width.dilation):
+                        yield _RowTap(self, row, column)
+                    continue
+                for column in loop(*self.columns):
+                    span = self.channels.at(self.plane + (row + column) * self.inner + self.channels.start)
+                    yield _Tap(span, (row + column).to(self.counter))
+
+    def divisor(self, counts_padding: Value, override: Value, type: Type) -> Value:
+        depth, height, width = self.axes
+        x = lane_numbers(self.lanes) + self.x if self.along_width else self.x
+        area = depth.count(self.z, counts_padding) * height.count(self.y, counts_padding)
+        # Lanes past the row's end have no window, but must not divide by zero.
+        count = at_least(width.count(x, counts_padding), 1).to(self.counter).to(type) * at_least(area, 1).to(type)
+        return select(override != 0, override.to(type), count)
+
+
+def _clear(start: Pointer, size: Value) -> None:
+    for span in spans(size, vector_lanes(start.type)):
+        start[span] = 0
+
+
+@kernel
+def max_pool(
+    pooling: Pooling,
+    result: Pointer,
+    indices: Address,
+    source: Pointer,
+    *,
+    element: Type,
+    counter: Type,
+    walk: str,
+    adaptive: bool,
+    index_type: Type | None,
+) -> None:
+    """The first of equal maxima wins, and the last NaN."""
+    windows = _Windows(pooling, element, counter, walk, adaptive)
+    for span in windows:
+        best, where = (
+            Variable(constant(element.lowest, element, span.lanes)),
+            Variable(constant(-1, counter, span.lanes)),
+        )
+        for tap in windows.taps():
+            value = tap.load(source)
+            better = (value > best.value) | (value != value)
+            if index_type is not None:
+                where.value = select((better | (where.value < 0)) & tap.exists, tap.position, where.value)
+            best.value = select(better & tap.exists, value, best.value)
+        result[span] = best.value
+        if index_type is not None:
+            indices.cast(index_type)[span] = where.value
+
+
+@kernel
+def max_pool_backward(
+    planes: Index,
+    block: Index,
+    volume: Index,
+    outputs: Index,
+    inner: Index,
+    result: Pointer,
+    grad: Pointer,
+    indices: Address,
+    *,
+    element: Type,
+    index_type: Type,
+    channels_last: bool,
+) -> None:
+    inner = inner if channels_last else constant(1, int64)
+    for plane in loop(task() * block, at_most((task() + 1) * block, planes)):
+        target = result + plane * volume * inner
+        _clear(target, volume * inner)
+        for output in loop(plane * outputs, (plane + 1) * outputs):
+            for channel in loop(inner):
+                position = indices.cast(index_type)[output * inner + channel].to(int64)
+                with when((position >= 0) & (position < volume)):  # a dilated window can lie wholly in the padding
+                    target[position * inner + channel] += grad[output * inner + channel]
+
+
+@kernel
+def average_pool(
+    pooling: Pooling,
+    counts_padding: Index,
+    override: Index,
+    result: Pointer,
+    source: Pointer,
+    *,
+    element: Type,
+    counter: Type,
+    walk: str,
+    adaptive: bool,
+) -> None:
+    windows = _Windows(pooling, element, counter, walk, adaptive)
+    for span in windows:
+        total = Variable(constant(0, element, span.lanes))
+        for tap in windows.taps():
+            total.value += tap.load(source)
+        divisor = windows.divisor(counts_padding, override, element)
+        if element.is_float:
+            result[span] = total.value / divisor
+        else:  # the lowest integer over -1 would trap
+            negates = divisor == -1
+            result[span] = select(negates, -total.value, truncating_divide(total.value, select(negates, 1, divisor)))
+
+
+@kernel
+def average_pool_backward(
+    pooling: Pooling,
+    counts_padding: Index,
+    override: Index,
+    result: Pointer,
+    grad: Pointer,
+    *,
+    element: Type,
+    counter: Type,
+    walk: str,
+    adaptive: bool,
+) -> None:
+    """Tasks take whole planes, since windows overlap."""
+    windows = _Windows(pooling, element, counter, walk, adaptive)
+    for span in windows:
+        starts_plane = (windows.z | windows.y | windows.x) == 0
+        with when(starts_plane if windows.along_width else starts_plane & (windows.channels.start == 0)):
+            _clear(result + windows.plane, pooling.volume * windows.inner)
+        share = grad[span] / windows.divisor(counts_padding, override, element)
+        for tap in windows.taps():
+            tap.add(result, share)
+
+
+def _outer_and_inner(layout: Layout, dims: int) -> tuple[int, int]:
+    return (math.prod(layout.shape[:-dims]), 1) if layout.contiguous else layout.shape[:2]  # type: ignore[return-value]
+
+
+def _cut(input: Layout, windows: Sequence[Window], whole_planes: bool = False) -> tuple[int, Table, dict[str, Any]]:
+    """The task count, the `Pooling`, and the compile-time parameters that the kernels share."""
+    outer, inner = _outer_and_inner(input, len(windows))
+    adaptive = any(each.adaptive for each in windows)
+    depth, height, width = axes = [Window(1, 1)] * (3 - len(windows)) + list(windows)
+    volume, unit = math.prod(each.size for each in axes), depth.outputs * height.outputs
+    if inner > 1:
+        walk = "channels"
+    elif adaptive or width.outputs < 3:
+        walk = "single"
+    else:
+        walk = {1: "adjacent", 2: "alternate"}.get(width.stride, "strided")
+    work = max(width.outputs * inner * math.prod(each.taps for each in axes), volume * inner // unit, 1)
+    block = even_block(outer * unit, max(2 * GRAIN // work, outer * unit // 1024), unit if whole_planes else 1)
+    table = Table(field for each in axes for field in each)
+    pooling = Pooling(axes=table, inner=inner, volume=volume, rows=outer * unit, block=block)
+    reach = volume + 2 * width.padding + 64 * width.stride + width.taps * width.dilation
+    counter = int32 if reach < 1 << 31 else int64
+    fixed = {"element": input.dtype.element, "counter": counter, "walk": walk, "adaptive": adaptive}
+    return ceiling(outer * unit, block), pooling.table(), fixed
+
+
+def plan_max(input: Layout, windows: Sequence[Window], indices: Layout | None) -> Run:
+    tasks, pooling, fixed = _cut(input, windows)
+    return prepare(max_pool, tasks, pooling, index_type=indices and indices.dtype.element, **fixed)
+
+
+def plan_max_backward(input: Layout, dims: int, indices: Layout) -> Run:
+    (planes, inner), volume = _outer_and_inner(input, dims), math.prod(input.shape[-dims:])
+    block = even_block(planes, max(2 * GRAIN // (volume * inner), planes // 1024))
+    fixed = {"element": input.dtype.element, "index_type": indices.dtype.element, "channels_last": inner > 1}
+    outputs = math.prod(indices.shape[-dims:])
+    return prepare(max_pool_backward, ceiling(planes, block), planes, block, volume, outputs, inner, **fixed)
+
+
+def plan_average(input: Layout, windows: Sequence[Window], counts_padding: bool, override: int, backward: bool) -> Run:
+    """`input` is the layout of what is pooled, in either direction. An `override` of zero is none."""
+    tasks, pooling, fixed = _cut(input, windows, whole_planes=backward)
+    return prepare(
+        average_pool_backward if backward else average_pool, tasks, pooling, counts_padding, override, **fixed
+    )

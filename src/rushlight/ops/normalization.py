@@ -1,0 +1,157 @@
+"""Layer, RMS, batch, group and instance norm."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from rushlight.codegen import Value
+from rushlight.core.modes import thread
+from rushlight.core.tensor import Tensor
+from rushlight.ops import normalizers
+from rushlight.ops.base import Update, as_sizes, function
+from rushlight.ops.packing import computed_dtype, packed, packed_as, packed_image
+from rushlight.runtime.layouts import channels_last_order
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+def _blended(
+    mean: Value, variance: Value, new_mean: Value, new_variance: Value, step: Value, unbias: Value
+) -> list[Value]:
+    return [(1 - step) * mean + step * new_mean, (1 - step) * variance + step * unbias * new_variance]
+
+
+_update_running = Update("update_running_statistics", _blended, writes=2)
+
+
+def _parameters(input: Tensor, *parameters: Tensor | None) -> list[Tensor | None]:
+    """As the kernels take them. An input of 16 bits may come with parameters of 32."""
+    own = input._layout.dtype
+    computed = computed_dtype(own)
+    for each in parameters:
+        if each is not None and each._layout.dtype is not own and each._layout.dtype is not computed:
+            raise RuntimeError(f"mixed dtype: expected parameters of {own} like the input, but got {each.dtype}")
+    return [None if each is None else packed(each, computed) for each in parameters]
+
+
+def _check_channels(input: Tensor) -> None:
+    if input.ndim < 2:
+        raise RuntimeError(f"Expected at least 2 dimensions for input tensor but received {input.ndim}")
+
+
+def _check_running(input: Tensor, mean: Tensor | None, variance: Tensor | None, measures: bool) -> None:
+    if (mean is None) != (variance is None):
+        raise ValueError("running_mean and running_var must either both be None or neither be None")
+    if mean is None or variance is None:
+        if not measures:
+            raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
+        return
+    for name, each in (("running_mean", mean), ("running_var", variance)):
+        if each._layout.shape != input._layout.shape[1:2]:
+            raise RuntimeError(f"{name} should contain {input.shape[1]} elements, but has shape {list(each.shape)}")
+        if each._node is not None and thread.records_gradients:
+            raise RuntimeError(f"the norm is not differentiable with respect to {name}, which cannot require grad")
+        if not each._layout.dtype.is_floating_point:
+            raise RuntimeError(f"expected {name} to be floating point, but got {each.dtype}")
+
+
+def _unbiasing(count: int) -> float:
+    return count / (count - 1) if count > 1 else math.nan
+
+
+@function
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions. `cudnn_enable` only permits cuDNN."""
+    over = as_sizes([normalized_shape])
+    return normalizers.layer_norm(packed(input), *_parameters(input, weight, bias), eps, over=over)[0]
+
+
+@function
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """`x / sqrt(mean(x * x) + eps) * weight` over the last dimensions. `eps` defaults to the machine epsilon."""
+    over, computed = as_sizes([normalized_shape]), computed_dtype(input.dtype)
+    if input.ndim < len(over):
+        raise ValueError(f"Input tensor must have at least {len(over)} dimensions, but got {input.ndim}")
+    eps = 2.0**-computed.element.mantissa_bits if eps is None else eps
+    weight = None if weight is None else packed(weight, computed)
+    return normalizers.rms_norm(packed(input), weight, None, eps, over=over)[0]
+
+
+@function
+def batch_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool = True,
+) -> Tensor:
+    """Normalise each channel: in `training` by the batch's statistics, which then move the running ones."""
+    _check_channels(input)
+    _check_running(input, running_mean, running_var, training)
+    given = (None, None) if training else (running_mean, running_var)
+    weight, bias, *statistics = _parameters(input, weight, bias, *given)
+    output, mean, variance = normalizers.batch_norm(
+        packed_image(input), weight, bias, eps, *statistics, measures=bool(training)
+    )
+    layout = input._layout
+    if training and running_mean is not None and layout.numel:
+        unbias = _unbiasing(layout.numel // layout.shape[1])
+        _update_running(running_mean, running_var, mean, variance, float(momentum), unbias)
+    return output
+
+
+@function
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> Tensor:
+    """Normalise each sample's channels in `num_groups` groups, then scale and shift each channel."""
+    _check_channels(input)
+    (groups,), layout = as_sizes([num_groups]), input._layout
+    output = normalizers.group_norm(packed(input), *_parameters(input, weight, bias), eps, groups=groups)[0]
+    if layout.contiguous or not layout.prefers_channels_last:
+        return output
+    return packed_as(output, layout.new(layout.shape, order=channels_last_order(layout.ndim)))
+
+
+@function
+def instance_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool = True,
+) -> Tensor:
+    """Normalise each channel of each sample: by its own statistics if `use_input_stats`, else by the running ones."""
+    if not use_input_stats:
+        return batch_norm(packed(input), weight, bias, running_mean, running_var, False, momentum, eps)
+    _check_channels(input)
+    _check_running(input, running_mean, running_var, True)
+    parameters, groups = _parameters(input, weight, bias), max(input.shape[1], 1)
+    output, mean, variance = normalizers.group_norm(packed(input), *parameters, eps, groups=groups)
+    if running_mean is not None and input.numel():
+        unbias = _unbiasing(math.prod(input.shape[2:]))
+        _update_running(running_mean, running_var, mean.mean(0), variance.mean(0), float(momentum), unbias)
+    return output

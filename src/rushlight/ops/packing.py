@@ -1,0 +1,46 @@
+"""Bringing operands into the form that the hand-written kernels take: packed, and of a dtype that they compute in."""
+
+from __future__ import annotations
+
+from rushlight.core.tensor import Tensor
+from rushlight.ops.conversion import convert
+from rushlight.runtime import dtypes
+from rushlight.runtime.layouts import Layout
+
+_COMPUTED = {
+    dtypes.float16: dtypes.float32,
+    dtypes.bfloat16: dtypes.float32,
+    dtypes.float32: dtypes.float32,
+    dtypes.float64: dtypes.float64,
+}
+
+
+def computed_dtype(dtype: dtypes.dtype) -> dtypes.dtype:
+    """The dtype that a floating-point dtype is computed in. Any other is refused."""
+    if dtype not in _COMPUTED:
+        raise NotImplementedError(f"not implemented for {dtype}: a floating-point dtype is needed")
+    return _COMPUTED[dtype]
+
+
+def packed(input: Tensor, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The tensor itself if it is contiguous and of that dtype, and otherwise a copy that is."""
+    layout = input._layout
+    if layout.contiguous and (dtype is None or dtype is layout.dtype):
+        return input
+    return convert(input, layout=layout.new(layout.shape, dtype))
+
+
+def packed_image(input: Tensor) -> Tensor:
+    """The tensor packed channels-last if it prefers that, and otherwise contiguous."""
+    layout = input._layout
+    if layout.contiguous:
+        return input
+    return packed_as(input, layout.image_like(layout.shape))
+
+
+def packed_as(input: Tensor, layout: Layout) -> Tensor:
+    """The tensor with its elements where a packed layout of the same shape has them."""
+    own = input._layout
+    if own is layout or (own.dtype is layout.dtype and own.strides_for(own.shape) == layout.strides_for(own.shape)):
+        return input
+    return convert(input, layout=layout)
