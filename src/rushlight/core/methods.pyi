@@ -402,6 +402,8 @@ class TensorMethods:
         'The natural logarithm of each element.'
     def log_(self) -> typing.Self:
         'The natural logarithm of each element. In place.'
+    def log_softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        'The logarithm of `softmax`, which stays accurate where that underflows.'
     def logcumsumexp(self, dim: builtins.int) -> Tensor:
         '`log(cumsum(exp(input)))`, without overflow.'
     def logsumexp(self, dim: rushlight.ops.statistics.Dims, keepdim: builtins.bool = ...) -> Tensor:
@@ -558,6 +560,8 @@ class TensorMethods:
         'The shape, or the length of one dimension.'
     def slice_scatter(self, src: Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ...) -> Tensor:
         'A copy with `src` at `start:end:step` along a dimension.'
+    def softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        '`exp(x) / sum(exp(x))` along a dimension, after converting to `dtype` if one is given.'
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
         'The sorted `values` along a dimension and their `indices`. Equal ones keep their order, whatever `stable` says.'
     def split(self, split_size_or_sections: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:

@@ -25,6 +25,6 @@ def legacy_get_string(size_average: bool | None, reduce: bool | None, emit_warni
     return reduction
 
 
-def apply_reduction(losses: Tensor, reduction: str) -> Tensor:
+def reduced(losses: Tensor, reduction: str) -> Tensor:
     """Reduce elementwise losses as a resolved `reduction` says."""
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()

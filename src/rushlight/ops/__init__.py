@@ -43,4 +43,4 @@ from rushlight.ops.windows import *
 from rushlight.ops.convolution import *
 from rushlight.ops.normalization import *
 from rushlight.ops.pooling import *
-from rushlight.ops.softmax import *
+from rushlight.ops.softmaxes import *

@@ -1,4 +1,4 @@
-"""Layer, RMS, batch, group and instance norm."""
+"""Layer, RMS, batch, group and instance norm. The `cudnn_enabled` flags permit a library that the CPU never uses."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor
 from rushlight.ops import normalizers
 from rushlight.ops.base import Update, as_sizes, function
-from rushlight.ops.packing import computed_dtype, packed, packed_as, packed_image
-from rushlight.runtime.layouts import channels_last_order
+from rushlight.ops.packing import computed_dtype, formatted_as, packed, packed_image
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
@@ -69,7 +68,7 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions. `cudnn_enable` only permits cuDNN."""
+    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions."""
     over = as_sizes([normalized_shape])
     return normalizers.layer_norm(packed(input), *_parameters(input, weight, bias), eps, over=over)[0]
 
@@ -84,7 +83,7 @@ def rms_norm(
         raise ValueError(f"Input tensor must have at least {len(over)} dimensions, but got {input.ndim}")
     eps = 2.0**-computed.element.mantissa_bits if eps is None else eps
     weight = None if weight is None else packed(weight, computed)
-    return normalizers.rms_norm(packed(input), weight, None, eps, over=over)[0]
+    return formatted_as(normalizers.rms_norm(packed(input), weight, None, eps, over=over)[0], input)
 
 
 @function
@@ -125,11 +124,9 @@ def group_norm(
 ) -> Tensor:
     """Normalise each sample's channels in `num_groups` groups, then scale and shift each channel."""
     _check_channels(input)
-    (groups,), layout = as_sizes([num_groups]), input._layout
+    (groups,) = as_sizes([num_groups])
     output = normalizers.group_norm(packed(input), *_parameters(input, weight, bias), eps, groups=groups)[0]
-    if layout.contiguous or not layout.prefers_channels_last:
-        return output
-    return packed_as(output, layout.new(layout.shape, order=channels_last_order(layout.ndim)))
+    return formatted_as(output, input)
 
 
 @function

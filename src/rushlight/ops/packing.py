@@ -38,6 +38,14 @@ def packed_image(input: Tensor) -> Tensor:
     return packed_as(input, layout.image_like(layout.shape))
 
 
+def formatted_as(result: Tensor, input: Tensor) -> Tensor:
+    """A contiguous result, made channels-last if the input is."""
+    layout = input._layout
+    if layout.contiguous or not layout.prefers_channels_last:
+        return result
+    return packed_as(result, layout.image_like(result.shape, result.dtype))
+
+
 def packed_as(input: Tensor, layout: Layout) -> Tensor:
     """The tensor with its elements where a packed layout of the same shape has them."""
     own = input._layout

@@ -75,11 +75,9 @@ class _Axis:
     def inside(self, output: Value) -> tuple[Value, Value, Value]:
         """The start, stop and step of a window's positions in the input."""
         start, stop = self.extent(output)
-        first = Variable(start)
-        with when(start < 0):
-            first.value = select(self.dilation == 1, 0, start)
-            with when(self.dilation > 1):
-                first.value = start % self.dilation
+        first = Variable(at_least(start, 0))
+        with when((start < 0) & (self.dilation > 1)):
+            first.value = start % self.dilation
         return first.value, at_most(stop, self.size), self.dilation
 
     def count(self, output: Value, counts_padding: Value) -> Value:
@@ -151,15 +149,15 @@ class _Windows:
         for row in loop(first, at_most(first + self.pooling.block, self.pooling.rows)):
             self.plane, self.z, self.y = outer.value * volume * self.inner, z.value, y.value
             self.layers, self.lines = depth.inside(self.z), height.inside(self.y)
-            for self.x in loop(0, width.outputs, self.lanes if self.along_width else 1):
-                start = (row * width.outputs + self.x) * self.inner
+            for x in loop(0, width.outputs, self.lanes if self.along_width else 1):
+                self.x, start = x, (row * width.outputs + x) * self.inner
                 if self.along_width:
                     self.span = Span(start, self.lanes, width.outputs - self.x)
                     yield self.span
                     continue
                 self.columns = width.inside(self.x)
-                for self.channels in spans(self.inner, self.lanes):
-                    self.span = self.channels.at(start + self.channels.start)
+                for channels in spans(self.inner, self.lanes):
+                    self.channels, self.span = channels, channels.at(start + channels.start)
                     yield self.span
             y.value += 1
             with when(y.value == height.outputs):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 
 from rushlight.core.tensor import Tensor
-from rushlight.nn._reduction import apply_reduction, resolve_reduction
+from rushlight.nn._reduction import reduced, resolve_reduction
 from rushlight.ops import class_loss
 from rushlight.ops.base import function
 from rushlight.runtime import dtypes
@@ -93,4 +93,4 @@ def cross_entropy(
         if weight.shape != (classes,):
             raise RuntimeError(f"expected a weight for each of {classes} classes, but got shape {list(weight.shape)}")
         terms = terms * weight.reshape(classes, *[1] * (input.ndim - 2))
-    return apply_reduction(-terms.sum(dim), reduction)
+    return reduced(-terms.sum(dim), reduction)

@@ -7,7 +7,7 @@ import math
 from rushlight.core.tensor import Tensor
 from rushlight.ops import normalization
 from rushlight.ops.base import function
-from rushlight.ops.normalization import group_norm, layer_norm, rms_norm
+from rushlight.ops.normalization import layer_norm, rms_norm
 from rushlight.ops.pooling import avg_pool2d
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
@@ -34,6 +34,16 @@ def batch_norm(
     if eps < 0 or (training and not eps):
         raise ValueError(f"eps must be positive in training and never negative, but got {eps}")
     return normalization.batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps)
+
+
+@function
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalise each sample's channels in `num_groups` groups, then scale and shift each channel."""
+    if input.ndim > 1 and input.numel() == num_groups:
+        raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
+    return normalization.group_norm(input, num_groups, weight, bias, eps)
 
 
 @function

@@ -9,6 +9,7 @@ from typing import Any
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Sizes, as_sizes, expand_setting
 from rushlight.ops.base.definition import Operator
+from rushlight.ops.packing import formatted_as
 from rushlight.ops.poolers import Sliding, check_pooled, max_pool
 from rushlight.ops.pooling import (
     adaptive_avg_pool1d,
@@ -50,7 +51,7 @@ def _lp_pool(dims: int) -> Operator[..., Tensor]:
     ) -> Tensor:
         """`sum(x ** p) ** (1 / p)` over each window. The gradient is zero where the sum is."""
         if not norm_type:
-            raise ValueError("norm_type must not be zero")
+            raise ZeroDivisionError("norm_type must not be zero")
         if math.isinf(norm_type):
             sign, pooling = math.copysign(1, norm_type), sliding(dims, kernel_size, stride, 0, 1, ceil_mode)
             return max_pool(input.abs() * sign, pooling, False) * sign
@@ -96,13 +97,14 @@ def _max_unpool(dims: int) -> Operator[..., Tensor]:
         sizes = _unpooled_sizes(input, sliding(dims, kernel_size, stride, padding), output_size)
         leading = input.shape[:-dims]
         planes = input.new_zeros((*leading, math.prod(sizes)))
-        return planes.scatter_(-1, indices.flatten(-dims), input.flatten(-dims)).view(*leading, *sizes)
+        output = planes.scatter_(-1, indices.flatten(-dims), input.flatten(-dims)).view(*leading, *sizes)
+        return formatted_as(output, input) if dims == 2 else output
 
     return published(unpool, f"max_unpool{dims}d")
 
 
 def _fractional_positions(samples: Tensor, size: int, outputs: int, taps: int) -> Tensor:
-    """The positions [planes, outputs * taps] of the windows' elements in one dimension, from a sample for each plane."""
+    """The positions [planes, outputs * taps] of the windows' elements in one dimension, from each plane's sample."""
     if not 0 < outputs <= size - taps + 1 or taps <= 0:
         raise RuntimeError(f"{outputs} windows of size {taps} do not fit an input of size {size}")
     step = samples.new_full((), size - taps) / max(outputs - 1, 1)

@@ -4,3 +4,5 @@ from rushlight.nn.modules.fold import *
 from rushlight.nn.modules.module import *
 from rushlight.nn.modules.padding import *
 from rushlight.nn.modules.pixelshuffle import *
+from rushlight.nn.modules.classification import *
+from rushlight.nn.modules.pooling import *
