@@ -13,6 +13,7 @@ import rushlight.ops.formats
 import rushlight.ops.matmul
 import rushlight.ops.memory
 import rushlight.ops.norms
+import rushlight.ops.products
 import rushlight.ops.rearranging
 import rushlight.ops.reductions
 import rushlight.ops.return_types
@@ -141,10 +142,22 @@ class TensorMethods:
         '`input + alpha * other`.'
     def add_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
         '`input + alpha * other`. In place.'
+    def addbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
+        '`beta * input + alpha * (batch1 @ batch2).sum(0)`. With `beta=0` the values of `input` are not read.'
+    def addbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
+        '`beta * input + alpha * (batch1 @ batch2).sum(0)`. With `beta=0` the values of `input` are not read. In place.'
     def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices.'
     def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices. In place.'
+    def addmv(self, mat: Tensor, vec: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
+        '`beta * input + alpha * (mat @ vec)`. With `beta=0` the values of `input` are not read.'
+    def addmv_(self, mat: Tensor, vec: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
+        '`beta * input + alpha * (mat @ vec)`. With `beta=0` the values of `input` are not read. In place.'
+    def addr(self, vec1: Tensor, vec2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
+        '`beta * input + alpha * outer(vec1, vec2)`. With `beta=0` the values of `input` are not read.'
+    def addr_(self, vec1: Tensor, vec2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
+        '`beta * input + alpha * outer(vec1, vec2)`. With `beta=0` the values of `input` are not read. In place.'
     def adjoint(self) -> Tensor:
         'The conjugate transpose of each matrix. It is a view unless the tensor is complex.'
     def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
@@ -203,6 +216,12 @@ class TensorMethods:
         '`to(torch.complex32)`.'
     def char(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int8)`.'
+    def cholesky(self, upper: builtins.bool = ...) -> Tensor:
+        'The lower triangle `L` for which `input == L @ L.mH`, or with `upper` its adjoint.'
+    def cholesky_inverse(self, upper: builtins.bool = ...) -> Tensor:
+        'The inverse of a matrix, given its Cholesky factor.'
+    def cholesky_solve(self, input2: Tensor, upper: builtins.bool = ...) -> Tensor:
+        'The solution of `A @ X == input`, given the Cholesky factor `input2` of `A`.'
     def chunk(self, chunks: builtins.int, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         '`split` into at most `chunks` pieces of one length, with a shorter last.'
     def clone(self, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -215,6 +234,8 @@ class TensorMethods:
         'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         "`to('cpu')`."
+    def cross(self, other: Tensor, dim: builtins.int | None = ...) -> Tensor:
+        'The cross product of the 3-vectors along `dim`, by default the first dimension of length 3.'
     def cuda(self, device: rushlight.runtime.devices.DeviceLike = ..., non_blocking: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'This tensor on a CUDA device.'
     def cummax(self, dim: builtins.int) -> rushlight.ops.return_types.NamedResult:
@@ -231,6 +252,8 @@ class TensorMethods:
         'The running sum along a dimension. Integers and booleans give int64. In place.'
     def data_ptr(self) -> builtins.int:
         'The address of the first element, or 0 if there is none.'
+    def det(self) -> Tensor:
+        'The determinant of each square matrix.'
     def diag(self, diagonal: builtins.int = ...) -> Tensor:
         'The matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix.'
     def diag_embed(self, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
@@ -291,6 +314,10 @@ class TensorMethods:
         'For each entry of `index`, the element at the same place but for that position along `dim`.'
     def ge(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input >= other`.'
+    def geqrf(self) -> rushlight.ops.return_types.NamedResult:
+        "The QR factorisation in LAPACK's form: `R` above the Householder vectors, and their factors `tau`."
+    def ger(self, vec2: Tensor) -> Tensor:
+        'The matrix of the products of each element of one vector with each of another.'
     def get_device(self) -> builtins.int:
         "The index of the tensor's accelerator, or -1 if it is on none."
     def gt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
@@ -324,8 +351,12 @@ class TensorMethods:
         '`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient. In place.'
     def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         'The slices along `dim` that a vector of indices names.'
+    def inner(self, other: Tensor) -> Tensor:
+        'The sum of products over the last dimension of both tensors.'
     def int(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int32)`.'
+    def inverse(self) -> Tensor:
+        'The inverse of each square matrix.'
     def is_complex(self) -> builtins.bool:
         'Whether the dtype is complex.'
     def is_contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> builtins.bool:
@@ -386,11 +417,15 @@ class TensorMethods:
     @builtins.property
     def is_xpu(self) -> builtins.bool:
         'Whether the tensor is on a xpu device.'
+    def istft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: Tensor | None = ..., center: builtins.bool = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., length: builtins.int | None = ..., return_complex: builtins.bool = ...) -> Tensor:
+        'The signal whose `stft` with the same settings is closest to `input`, cut or zero-filled to any `length`.'
     def item(self) -> typing.Any:
         'The only element, as a Python number.'
     @builtins.property
     def itemsize(self) -> builtins.int:
         'The bytes in one element.'
+    def kron(self, other: Tensor) -> Tensor:
+        'The Kronecker product: each element of `input` becomes a block that is its product with `other`.'
     def kthvalue(self, k: builtins.int, dim: builtins.int = ..., keepdim: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
         'The `k`th smallest `values` along a dimension, counting from 1, and their `indices`.'
     @builtins.property
@@ -406,12 +441,18 @@ class TensorMethods:
         'The logarithm of `softmax`, which stays accurate where that underflows.'
     def logcumsumexp(self, dim: builtins.int) -> Tensor:
         '`log(cumsum(exp(input)))`, without overflow.'
+    def logdet(self) -> Tensor:
+        'The logarithm of the determinant, which is NaN where a real one is negative.'
     def logsumexp(self, dim: rushlight.ops.statistics.Dims, keepdim: builtins.bool = ...) -> Tensor:
         '`log(sum(exp(input)))` over the given dimensions, without overflow.'
     def long(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int64)`.'
     def lt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
         '`input < other`.'
+    def lu(self, pivot: builtins.bool = ..., get_infos: builtins.bool = ...) -> builtins.tuple[Tensor, ...]:
+        'The packed factors and the pivots, and `info` if asked: the older `linalg.lu_factor_ex`.'
+    def lu_solve(self, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+        'The solution of `A @ X == input` from the factorisation of `A`: the older `linalg.lu_solve`.'
     @builtins.property
     def mH(self) -> Tensor:
         '`adjoint()`.'
@@ -430,6 +471,10 @@ class TensorMethods:
         'A vector of the elements where `mask` is true. The two broadcast.'
     def matmul(self, other: Tensor) -> Tensor:
         'The matrix product, over broadcast batches. A vector counts as a row on the left and a column on the right.'
+    def matrix_exp(self) -> Tensor:
+        'The sum of `input ** k / k!` over all matrix powers, by scaling and squaring.'
+    def matrix_power(self, n: builtins.int) -> Tensor:
+        'A square matrix multiplied by itself `n` times, or its inverse if `n` is negative.'
     def max(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
         'The largest element; along `dim`, the largest `values` and their first `indices`; with a tensor, `maximum`.'
     def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
@@ -495,16 +540,26 @@ class TensorMethods:
         'The number of elements.'
     def numpy(self, *, force: builtins.bool = ...) -> typing.Any:
         "A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."
+    def orgqr(self, input2: Tensor) -> Tensor:
+        'The first columns of the product of the Householder reflectors in `input`, whose factors are `input2`.'
+    def ormqr(self, input2: Tensor, input3: Tensor, left: builtins.bool = ..., transpose: builtins.bool = ...) -> Tensor:
+        '`Q @ input3` or `input3 @ Q`, where `Q` is the whole product that `orgqr` describes, or its adjoint.'
+    def outer(self, vec2: Tensor) -> Tensor:
+        'The matrix of the products of each element of one vector with each of another.'
     def permute(self, *order: rushlight.ops.views.Sizes, dims: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
         'A view with the dimensions in the given order.'
     def pin_memory(self) -> Tensor:
         'A copy in page-locked memory, which needs an accelerator.'
+    def pinverse(self, rcond: builtins.float = ...) -> Tensor:
+        'The Moore-Penrose pseudo-inverse. Singular values below `rcond` times the largest count as zero.'
     def prod(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The product along a dimension, or of all elements. Integers and booleans give int64.'
     def put(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> Tensor:
         'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor.'
     def put_(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> typing.Self:
         'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor. In place.'
+    def qr(self, some: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        '`Q` with orthonormal columns and an upper triangle `R`, whose product is `input`: the older `linalg.qr`.'
     def ravel(self) -> Tensor:
         'The elements as a contiguous vector: a view if they are contiguous already.'
     @builtins.property
@@ -560,6 +615,8 @@ class TensorMethods:
         'The shape, or the length of one dimension.'
     def slice_scatter(self, src: Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ...) -> Tensor:
         'A copy with `src` at `start:end:step` along a dimension.'
+    def slogdet(self) -> rushlight.ops.return_types.NamedResult:
+        "The determinant's sign, and the logarithm of its magnitude."
     def softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         '`exp(x) / sum(exp(x))` along a dimension, after converting to `dtype` if one is given.'
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
@@ -578,6 +635,8 @@ class TensorMethods:
         'Drop dimensions of length 1: all of them, or those among the given ones. In place.'
     def std(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
         'The square root of `var`. Where it is zero, so is its gradient.'
+    def stft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: Tensor | None = ..., center: builtins.bool = ..., pad_mode: builtins.str = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., return_complex: builtins.bool | None = ..., align_to_window: builtins.bool | None = ...) -> Tensor:
+        'The transforms of overlapping, windowed frames of a signal or a batch of them, as [..., frequency, frame].'
     def storage(self) -> rushlight.ops.storages.TypedStorage:
         'All the memory that this tensor is a view of, as elements of its dtype.'
     def storage_offset(self) -> builtins.int:
@@ -602,6 +661,8 @@ class TensorMethods:
         'The sum over the given dimensions, or over all. Integers and booleans sum to int64.'
     def sum_to_size(self, *size: rushlight.ops.reductions.Sizes) -> Tensor:
         "Sum over the dimensions along which a tensor of shape `size` would be broadcast to this one's."
+    def svd(self, some: builtins.bool = ..., compute_uv: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        '`U`, `S` and `V` with `input == U @ diag(S) @ V.mH`: the older `linalg.svd`. Vectors not computed are zeros.'
     def swapaxes(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         'A view with two dimensions swapped.'
     def swapaxes_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
@@ -636,6 +697,8 @@ class TensorMethods:
         'A view with two dimensions swapped.'
     def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
         'A view with two dimensions swapped. In place.'
+    def triangular_solve(self, A: Tensor, upper: builtins.bool = ..., transpose: builtins.bool = ..., unitriangular: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        'The solution of `A @ X == input` (or of `A.mT`), and a copy of `A`: the older `linalg.solve_triangular`.'
     def tril(self, diagonal: builtins.int = ...) -> Tensor:
         'Each matrix with the elements above the given diagonal set to zero.'
     def tril_(self, diagonal: builtins.int = ...) -> typing.Self:
@@ -662,6 +725,8 @@ class TensorMethods:
         'All the bytes of the memory that this tensor is a view of.'
     def var(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
         'The sum of squared deviations from the mean, divided by the count less `correction` (1 unless told).'
+    def vdot(self, other: Tensor) -> Tensor:
+        'The dot product of two vectors, of which the first is conjugated.'
     def view(self, *sizes: typing.Any, size: rushlight.ops.views.Sizes | None = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The same memory in another shape, one of whose sizes may be -1, or as another dtype.'
     def view_as(self, other: Tensor) -> Tensor:

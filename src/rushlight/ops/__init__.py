@@ -44,3 +44,13 @@ from rushlight.ops.convolution import *
 from rushlight.ops.normalization import *
 from rushlight.ops.pooling import *
 from rushlight.ops.softmaxes import *
+from rushlight.ops.distances import *
+from rushlight.ops.einsum import *
+from rushlight.ops.fourier import *
+from rushlight.ops.products import *
+from rushlight.ops.matrices.cholesky import *
+from rushlight.ops.matrices.functions import *
+from rushlight.ops.matrices.lu import *
+from rushlight.ops.matrices.orthogonal import *
+from rushlight.ops.matrices.spectral import *
+from rushlight.ops.matrices.triangular import *

@@ -8,3 +8,8 @@ from rushlight.ops.convolution import *
 from rushlight.nn.functional.classification import *
 from rushlight.nn.functional.normalization import *
 from rushlight.nn.functional.pooling import *
+from rushlight.nn.functional.ctc import *
+from rushlight.nn.functional.margin import *
+from rushlight.nn.functional.regression import *
+from rushlight.ops.distances import cosine_similarity, pairwise_distance, pdist
+from rushlight.ops.products import bilinear

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rushlight.core.tensor import Tensor
-from rushlight.nn.functional.classification import reduced, resolve_reduction
+from rushlight.nn._reduction import reduced, resolve_reduction
 from rushlight.nn.functional.regression import softplus_exactly
 from rushlight.ops.base import function
 from rushlight.ops.distances import pairwise_distance

@@ -14,7 +14,7 @@ from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described, Formula
-from rushlight.nn.functional.classification import reduced, resolve_reduction
+from rushlight.nn._reduction import reduced, resolve_reduction
 from rushlight.ops.base import Pointwise, function
 from rushlight.ops.base.pointwise import broadcast_layout, common_dtype
 from rushlight.ops.reductions import MEAN, SUM

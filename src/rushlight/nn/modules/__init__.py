@@ -6,3 +6,5 @@ from rushlight.nn.modules.padding import *
 from rushlight.nn.modules.pixelshuffle import *
 from rushlight.nn.modules.classification import *
 from rushlight.nn.modules.pooling import *
+from rushlight.nn.modules.distance import *
+from rushlight.nn.modules.loss import *

@@ -1,0 +1,116 @@
+"""The forward and backward recursions of connectionist temporal classification, a task to a sequence.
+
+The states are the target's labels with a blank before, between and after them. Rows of log-probabilities over the
+states are kept in double precision, with two impossible states at each end.
+"""
+
+from __future__ import annotations
+
+import math
+
+from rushlight.codegen import (
+    Index,
+    Indices,
+    Pointer,
+    Span,
+    Type,
+    Value,
+    at_least,
+    float64,
+    int64,
+    kernel,
+    leave,
+    loop,
+    maths,
+    maximum,
+    scratch,
+    select,
+    spans,
+    task,
+    vector_lanes,
+    when,
+)
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout
+
+_MARGIN = 2
+
+
+def _log_sum(*terms: Value) -> Value:
+    largest = terms[0].like(-1e300)  # finite, so that impossible terms give no NaN
+    for term in terms:
+        largest = maximum(largest, term)
+    return largest + maths.log(sum((maths.exp(term - largest) for term in terms[1:]), maths.exp(terms[0] - largest)))
+
+
+@kernel
+def recursions(
+    frames: Index,
+    batch: Index,
+    classes: Index,
+    width: Index,
+    blank: Index,
+    zero_infinity: Index,
+    losses: Pointer,
+    slopes: Pointer,
+    scores: Pointer,
+    targets: Indices,
+    extents: Indices,
+    *,
+    element: Type,
+) -> None:
+    """`extents` has each sequence's frames, its labels, and where they start in `targets`. `slopes` may be null."""
+    length, states, target = extents[3 * task()], 2 * extents[3 * task() + 1] + 1, targets + extents[3 * task() + 2]
+    skips, future, start = (scratch(float64) + (row * width + _MARGIN) for row in (1, 2, 3))
+    labels, lanes = scratch(int64), vector_lanes(float64)
+
+    def frame_of(values: Pointer, frame: Value) -> Pointer:
+        return values + (frame * batch + task()) * classes
+
+    def emitted(frame: Value, span: Span) -> Value:
+        return frame_of(scores, frame).gather(labels[span], span.mask).to(float64)
+
+    for span in spans((length + 3) * width, lanes):
+        (skips - _MARGIN)[span] = -math.inf
+    labels[0], start[0], future[states - 1] = blank, 0, 0
+    for number in loop(states >> 1):
+        label = target[number]
+        with when((label < 0) | (label >= classes)):
+            leave(1)
+        labels[2 * number + 1], labels[2 * number + 2] = label, blank
+        with when(label != target[at_least(number - 1, 0)]):  # a repeated label needs the blank between
+            skips[2 * number + 1] = 0
+
+    for frame in loop(length):
+        past = start + frame * width
+        for span in spans(states, lanes):
+            reached = _log_sum(past[span], (past - 1)[span], (past - 2)[span] + skips[span])
+            (past + width)[span] = reached + emitted(frame, span)
+    end = start + (length * width + states)
+    loss = -_log_sum(end[-1], end[-2])
+    dropped = (loss == math.inf) & (zero_infinity != 0)
+    losses[task()] = select(dropped, 0, loss)
+
+    with when(slopes.address != 0):
+        used = select(dropped, 0, length)
+        for frame in loop(used, frames):
+            for span in spans(classes, vector_lanes(element)):
+                frame_of(slopes, frame)[span] = 0
+        for done in loop(used):
+            frame = used - 1 - done
+            shares, slope = start + (frame + 1) * width, frame_of(slopes, frame)
+            for span in spans(states, lanes):
+                remaining = _log_sum(future[span], (future + 1)[span], (future + 2)[span] + (skips + 2)[span])
+                shares[span] = maths.exp(shares[span] + remaining + loss)
+                future[span] = remaining + emitted(frame, span)
+            for span in spans(classes, vector_lanes(element)):
+                slope[span] = select(loss == math.inf, math.nan, maths.exp(frame_of(scores, frame)[span]))
+            for state in loop(states):
+                slope[labels[state]] -= shares[state].to(element)
+
+
+def plan(scores: Layout, longest: int, blank: int, zero_infinity: bool) -> Run:
+    """For contiguous scores [frame, batch, class] and targets of at most `longest` labels."""
+    (frames, batch, _), width = scores.shape, 2 * longest + 1 + 2 * _MARGIN
+    leading = (*scores.shape, width, blank, zero_infinity)
+    return prepare(recursions, batch, *leading, scratch=8 * width * (frames + 4), element=scores.dtype.element)

@@ -1,0 +1,36 @@
+"""Discrete Fourier transforms, from NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.kernels.cpu.arrays import viewer
+from rushlight.runtime.launch import Run
+from rushlight.runtime.layouts import Layout
+
+
+def plan(output: Layout, source: Layout, dims: Sequence[int], inverse: bool, power: float) -> Run:
+    """Transform along each of `dims`, dividing by its length to the `power` of 0, 0.5 or 1.
+
+    If the source or the output is real, the other holds only the non-negative frequencies of the last of `dims`.
+    """
+    read, target = viewer(source), viewer(output)
+    norm: Any = "ortho" if power == 0.5 else "forward" if bool(power) != inverse else "backward"
+    transform, (*others, last) = np.fft.ifft if inverse else np.fft.fft, dims
+
+    def run(output_address: int, source_address: int) -> None:
+        values, result = read(source_address), target(output_address)
+        with np.errstate(all="ignore"):
+            if output.dtype.is_complex:
+                (transform if source.dtype.is_complex else np.fft.rfft)(values, None, last, norm, result)
+                for dim in others:
+                    transform(result, None, dim, norm, result)
+            else:
+                for dim in others:
+                    values = transform(values, None, dim, norm)
+                np.fft.irfft(values, output.shape[last], last, norm, result)
+
+    return run
