@@ -4,19 +4,23 @@
 import builtins
 import collections.abc
 import rushlight.ops.arithmetic
-import rushlight.ops.comparison
+import rushlight.ops.base.elementwise
+import rushlight.ops.choices
 import rushlight.ops.conversion
 import rushlight.ops.creation
 import rushlight.ops.diagonals
+import rushlight.ops.division
 import rushlight.ops.extremes
 import rushlight.ops.formats
 import rushlight.ops.matmul
 import rushlight.ops.memory
 import rushlight.ops.norms
+import rushlight.ops.powers
 import rushlight.ops.products
 import rushlight.ops.rearranging
 import rushlight.ops.reductions
 import rushlight.ops.return_types
+import rushlight.ops.rounding
 import rushlight.ops.scattering
 import rushlight.ops.shapes
 import rushlight.ops.slicing
@@ -54,6 +58,8 @@ class TensorMethods:
         ...
     def __deepcopy__(self, memo: builtins.dict[builtins.int, typing.Any]) -> typing.Self:
         ' In place.'
+    def __div__(self, other: typing.Any) -> Tensor:
+        ...
     def __dlpack__(self, *, stream: typing.Any = ..., max_version: builtins.tuple[builtins.int, builtins.int] | None = ..., dl_device: builtins.tuple[builtins.int, builtins.int] | None = ..., copy: builtins.bool | None = ...) -> typing.Any:
         ...
     def __dlpack_device__(self) -> builtins.tuple[builtins.int, builtins.int]:
@@ -61,6 +67,8 @@ class TensorMethods:
     def __eq__(self, other: typing.Any) -> Tensor:  # type: ignore[override]
         ...
     def __float__(self) -> builtins.float:
+        ...
+    def __floordiv__(self, other: typing.Any) -> Tensor:
         ...
     def __format__(self, format_spec: builtins.str) -> builtins.str:
         ...
@@ -72,6 +80,16 @@ class TensorMethods:
         ...
     def __iadd__(self, other: typing.Any) -> Tensor:
         ...
+    def __iand__(self, other: typing.Any) -> Tensor:
+        ...
+    def __idiv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __ifloordiv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __ilshift__(self, other: typing.Any) -> Tensor:
+        ...
+    def __imod__(self, other: typing.Any) -> Tensor:
+        ...
     def __imul__(self, other: typing.Any) -> Tensor:
         ...
     def __index__(self) -> builtins.int:
@@ -80,19 +98,31 @@ class TensorMethods:
         ...
     def __invert__(self) -> Tensor:
         ...
+    def __ior__(self, other: typing.Any) -> Tensor:
+        ...
+    def __ipow__(self, other: typing.Any) -> Tensor:
+        ...
+    def __irshift__(self, other: typing.Any) -> Tensor:
+        ...
     def __isub__(self, other: typing.Any) -> Tensor:
         ...
     def __iter__(self) -> collections.abc.Iterator[Tensor]:
         ...
     def __itruediv__(self, other: typing.Any) -> Tensor:
         ...
+    def __ixor__(self, other: typing.Any) -> Tensor:
+        ...
     def __le__(self, other: typing.Any) -> Tensor:
         ...
     def __len__(self) -> builtins.int:
         ...
+    def __lshift__(self, other: typing.Any) -> Tensor:
+        ...
     def __lt__(self, other: typing.Any) -> Tensor:
         ...
     def __matmul__(self, other: typing.Any) -> Tensor:
+        ...
+    def __mod__(self, other: typing.Any) -> Tensor:
         ...
     def __mul__(self, other: typing.Any) -> Tensor:
         ...
@@ -104,9 +134,15 @@ class TensorMethods:
         ' In place.'
     def __or__(self, other: typing.Any) -> Tensor:
         ...
+    def __pos__(self) -> Tensor:
+        ...
+    def __pow__(self, other: typing.Any) -> Tensor:
+        ...
     def __radd__(self, other: typing.Any) -> Tensor:
         ...
     def __rand__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rdiv__(self, other: typing.Any) -> Tensor:
         ...
     def __reduce_ex__(self, protocol: typing.Any) -> typing.Any:
         ...
@@ -114,21 +150,37 @@ class TensorMethods:
         ...
     def __reversed__(self) -> Tensor:
         ...
+    def __rfloordiv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rlshift__(self, other: typing.Any) -> Tensor:
+        ...
     def __rmatmul__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rmod__(self, other: typing.Any) -> Tensor:
         ...
     def __rmul__(self, other: typing.Any) -> Tensor:
         ...
     def __ror__(self, other: typing.Any) -> Tensor:
         ...
+    def __rpow__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rrshift__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rshift__(self, other: typing.Any) -> Tensor:
+        ...
     def __rsub__(self, other: typing.Any) -> Tensor:
         ...
     def __rtruediv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __rxor__(self, other: typing.Any) -> Tensor:
         ...
     def __setitem__(self, subscript: typing.Any, value: typing.Any) -> None:
         ...
     def __sub__(self, other: typing.Any) -> Tensor:
         ...
     def __truediv__(self, other: typing.Any) -> Tensor:
+        ...
+    def __xor__(self, other: typing.Any) -> Tensor:
         ...
     def _converted(self, layout: rushlight.runtime.layouts.Layout) -> Tensor:
         'A copy with exactly this layout.'
@@ -138,14 +190,34 @@ class TensorMethods:
         'The magnitude of each element.'
     def abs_(self) -> typing.Self:
         'The magnitude of each element. In place.'
-    def add(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def absolute(self) -> Tensor:
+        'The magnitude of each element.'
+    def absolute_(self) -> typing.Self:
+        'The magnitude of each element. In place.'
+    def acos(self) -> Tensor:
+        'The inverse cosine of each element.'
+    def acos_(self) -> typing.Self:
+        'The inverse cosine of each element. In place.'
+    def acosh(self) -> Tensor:
+        'The inverse hyperbolic cosine of each element.'
+    def acosh_(self) -> typing.Self:
+        'The inverse hyperbolic cosine of each element. In place.'
+    def add(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
         '`input + alpha * other`.'
-    def add_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def add_(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
         '`input + alpha * other`. In place.'
     def addbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
         '`beta * input + alpha * (batch1 @ batch2).sum(0)`. With `beta=0` the values of `input` are not read.'
     def addbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
         '`beta * input + alpha * (batch1 @ batch2).sum(0)`. With `beta=0` the values of `input` are not read. In place.'
+    def addcdiv(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+        '`input + value * tensor1 / tensor2`.'
+    def addcdiv_(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+        '`input + value * tensor1 / tensor2`. In place.'
+    def addcmul(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+        '`input + value * tensor1 * tensor2`.'
+    def addcmul_(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+        '`input + value * tensor1 * tensor2`. In place.'
     def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices.'
     def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
@@ -162,16 +234,48 @@ class TensorMethods:
         'The conjugate transpose of each matrix. It is a view unless the tensor is complex.'
     def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether no element is zero.'
+    def allclose(self, other: Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ...) -> builtins.bool:
+        'Whether `isclose` holds everywhere.'
     def amax(self, dim: rushlight.ops.extremes.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'The largest element over the given dimensions, or over all. Ties share the gradient.'
     def amin(self, dim: rushlight.ops.extremes.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'The smallest element over the given dimensions, or over all. Ties share the gradient.'
     def aminmax(self, *, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
         '`amin` and `amax`, as `min` and `max`.'
+    def angle(self) -> Tensor:
+        'The angle of each element in the complex plane, in radians.'
     def any(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
         'Whether some element is not zero.'
     def apply_(self, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
         'Replace each element `x` by `callable(x)`, at the speed of Python.'
+    def arccos(self) -> Tensor:
+        'The inverse cosine of each element.'
+    def arccos_(self) -> typing.Self:
+        'The inverse cosine of each element. In place.'
+    def arccosh(self) -> Tensor:
+        'The inverse hyperbolic cosine of each element.'
+    def arccosh_(self) -> typing.Self:
+        'The inverse hyperbolic cosine of each element. In place.'
+    def arcsin(self) -> Tensor:
+        'The inverse sine of each element.'
+    def arcsin_(self) -> typing.Self:
+        'The inverse sine of each element. In place.'
+    def arcsinh(self) -> Tensor:
+        'The inverse hyperbolic sine of each element.'
+    def arcsinh_(self) -> typing.Self:
+        'The inverse hyperbolic sine of each element. In place.'
+    def arctan(self) -> Tensor:
+        'The inverse tangent of each element.'
+    def arctan2(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The angle of the point whose coordinates are `(other, input)`.'
+    def arctan2_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The angle of the point whose coordinates are `(other, input)`. In place.'
+    def arctan_(self) -> typing.Self:
+        'The inverse tangent of each element. In place.'
+    def arctanh(self) -> Tensor:
+        'The inverse hyperbolic tangent of each element.'
+    def arctanh_(self) -> typing.Self:
+        'The inverse hyperbolic tangent of each element. In place.'
     def argmax(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> Tensor:
         'The first index of the largest element along a dimension, or in the flattened tensor.'
     def argmin(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> Tensor:
@@ -188,18 +292,56 @@ class TensorMethods:
         'A copy of the input and its storage, with `src` at `as_strided(size, stride, storage_offset)`.'
     def as_subclass(self, cls: typing.Any) -> typing.Any:
         'The same memory and history as an instance of a subclass of `Tensor`.'
+    def asin(self) -> Tensor:
+        'The inverse sine of each element.'
+    def asin_(self) -> typing.Self:
+        'The inverse sine of each element. In place.'
+    def asinh(self) -> Tensor:
+        'The inverse hyperbolic sine of each element.'
+    def asinh_(self) -> typing.Self:
+        'The inverse hyperbolic sine of each element. In place.'
+    def atan(self) -> Tensor:
+        'The inverse tangent of each element.'
+    def atan2(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The angle of the point whose coordinates are `(other, input)`.'
+    def atan2_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The angle of the point whose coordinates are `(other, input)`. In place.'
+    def atan_(self) -> typing.Self:
+        'The inverse tangent of each element. In place.'
+    def atanh(self) -> Tensor:
+        'The inverse hyperbolic tangent of each element.'
+    def atanh_(self) -> typing.Self:
+        'The inverse hyperbolic tangent of each element. In place.'
     def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices.'
     def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices. In place.'
     def bfloat16(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.bfloat16)`.'
-    def bitwise_and(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def bitwise_and(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input & other`.'
+    def bitwise_and_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input & other`. In place.'
+    def bitwise_left_shift(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input << other`. A negative or too large count shifts every bit out.'
+    def bitwise_left_shift_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input << other`. A negative or too large count shifts every bit out. In place.'
     def bitwise_not(self) -> Tensor:
         '`~input`.'
-    def bitwise_or(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def bitwise_not_(self) -> typing.Self:
+        '`~input`. In place.'
+    def bitwise_or(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input | other`.'
+    def bitwise_or_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input | other`. In place.'
+    def bitwise_right_shift(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input >> other`. A negative or too large count shifts every bit out.'
+    def bitwise_right_shift_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input >> other`. A negative or too large count shifts every bit out. In place.'
+    def bitwise_xor(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input ^ other`.'
+    def bitwise_xor_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input ^ other`. In place.'
     def bmm(self, mat2: Tensor) -> Tensor:
         'The products of two equally long batches of matrices.'
     def bool(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -210,6 +352,10 @@ class TensorMethods:
         '`to(torch.uint8)`.'
     def cdouble(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.complex128)`.'
+    def ceil(self) -> Tensor:
+        'Round each element up.'
+    def ceil_(self) -> typing.Self:
+        'Round each element up. In place.'
     def cfloat(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.complex64)`.'
     def chalf(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -224,14 +370,46 @@ class TensorMethods:
         'The solution of `A @ X == input`, given the Cholesky factor `input2` of `A`.'
     def chunk(self, chunks: builtins.int, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         '`split` into at most `chunks` pieces of one length, with a shorter last.'
+    def clamp(self, min: Tensor | builtins.float | None = ..., max: Tensor | builtins.float | None = ...) -> Tensor:
+        'Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`.'
+    def clamp_(self, min: Tensor | builtins.float | None = ..., max: Tensor | builtins.float | None = ...) -> typing.Self:
+        'Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`. In place.'
+    def clamp_max(self, max: Tensor | builtins.float) -> Tensor:
+        '`clamp` from above.'
+    def clamp_max_(self, max: Tensor | builtins.float) -> typing.Self:
+        '`clamp` from above. In place.'
+    def clamp_min(self, min: Tensor | builtins.float) -> Tensor:
+        '`clamp` from below.'
+    def clamp_min_(self, min: Tensor | builtins.float) -> typing.Self:
+        '`clamp` from below. In place.'
+    def clip(self, min: Tensor | builtins.float | None = ..., max: Tensor | builtins.float | None = ...) -> Tensor:
+        'Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`.'
+    def clip_(self, min: Tensor | builtins.float | None = ..., max: Tensor | builtins.float | None = ...) -> typing.Self:
+        'Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`. In place.'
     def clone(self, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'A copy in new memory, through which gradients flow.'
     def conj(self) -> Tensor:
-        'The complex conjugate of each element. A real tensor is returned as it is.'
+        'The complex conjugate of each element, computed at once. A real tensor is returned as it is.'
+    def conj_physical(self) -> Tensor:
+        'The same as `conj`.'
+    def conj_physical_(self) -> typing.Self:
+        'The same as `conj`. In place.'
     def contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> Tensor:
         'This tensor if it is packed in the given format, and otherwise a copy that is.'
     def copy_(self, src: Tensor | rushlight.ops.conversion.Number, non_blocking: builtins.bool = ...) -> Tensor:
         'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
+    def copysign(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The magnitude of `input` with the sign of `other`.'
+    def copysign_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The magnitude of `input` with the sign of `other`. In place.'
+    def cos(self) -> Tensor:
+        'The cosine of each element.'
+    def cos_(self) -> typing.Self:
+        'The cosine of each element. In place.'
+    def cosh(self) -> Tensor:
+        'The hyperbolic cosine of each element.'
+    def cosh_(self) -> typing.Self:
+        'The hyperbolic cosine of each element. In place.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         "`to('cpu')`."
     def cross(self, other: Tensor, dim: builtins.int | None = ...) -> Tensor:
@@ -252,6 +430,10 @@ class TensorMethods:
         'The running sum along a dimension. Integers and booleans give int64. In place.'
     def data_ptr(self) -> builtins.int:
         'The address of the first element, or 0 if there is none.'
+    def deg2rad(self) -> Tensor:
+        'Degrees as radians.'
+    def deg2rad_(self) -> typing.Self:
+        'Degrees as radians. In place.'
     def det(self) -> Tensor:
         'The determinant of each square matrix.'
     def diag(self, diagonal: builtins.int = ...) -> Tensor:
@@ -270,14 +452,14 @@ class TensorMethods:
         'The dimensions, outermost in memory first.'
     def dist(self, other: Tensor, p: builtins.float = ...) -> Tensor:
         'The norm of order `p` of `input - other`.'
-    def div(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
-        '`input / other`.'
-    def div_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
-        '`input / other`. In place.'
-    def divide(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
-        '`input / other`.'
-    def divide_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
-        '`input / other`. In place.'
+    def div(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> Tensor:
+        '`input / other`, rounded down for the mode "floor" and toward zero for "trunc".'
+    def div_(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> typing.Self:
+        '`input / other`, rounded down for the mode "floor" and toward zero for "trunc". In place.'
+    def divide(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> Tensor:
+        '`input / other`, rounded down for the mode "floor" and toward zero for "trunc".'
+    def divide_(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> typing.Self:
+        '`input / other`, rounded down for the mode "floor" and toward zero for "trunc". In place.'
     def dot(self, tensor: Tensor) -> Tensor:
         "The sum of the products of two vectors' elements."
     def double(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -286,20 +468,48 @@ class TensorMethods:
         '`tensor_split` along dimension 2. Sections must be equal.'
     def element_size(self) -> builtins.int:
         'The bytes in one element.'
-    def eq(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def eq(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input == other`.'
+    def eq_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input == other`. In place.'
+    def equal(self, other: Tensor) -> builtins.bool:
+        'Whether two tensors have the same shape and elements.'
+    def erf(self) -> Tensor:
+        'The error function of each element.'
+    def erf_(self) -> typing.Self:
+        'The error function of each element. In place.'
+    def erfc(self) -> Tensor:
+        '`1 - erf(input)`, accurate for large inputs.'
+    def erfc_(self) -> typing.Self:
+        '`1 - erf(input)`, accurate for large inputs. In place.'
+    def erfinv(self) -> Tensor:
+        'The inverse of `erf`.'
+    def erfinv_(self) -> typing.Self:
+        'The inverse of `erf`. In place.'
     def exp(self) -> Tensor:
         'e to the power of each element.'
+    def exp2(self) -> Tensor:
+        '2 to the power of each element.'
+    def exp2_(self) -> typing.Self:
+        '2 to the power of each element. In place.'
     def exp_(self) -> typing.Self:
         'e to the power of each element. In place.'
     def expand(self, *sizes: rushlight.ops.views.Sizes, size: rushlight.ops.views.Sizes | None = ...) -> Tensor:
         'A view that repeats dimensions of length 1, and may add some in front. A size of -1 keeps a length.'
     def expand_as(self, other: Tensor) -> Tensor:
         '`expand` to the shape of `other`.'
+    def expm1(self) -> Tensor:
+        '`exp(input) - 1`, accurate near zero.'
+    def expm1_(self) -> typing.Self:
+        '`exp(input) - 1`, accurate near zero. In place.'
     def fill_(self, value: Tensor | rushlight.ops.conversion.Number) -> Tensor:
         'Set every element to a number, or to the value of a 0-d tensor.'
     def fill_diagonal_(self, fill_value: rushlight.ops.diagonals.Number, wrap: builtins.bool = ...) -> Tensor:
         'Set the main diagonal. With `wrap`, that of a tall matrix starts again after each square and one more row.'
+    def fix(self) -> Tensor:
+        'Round each element toward zero.'
+    def fix_(self) -> typing.Self:
+        'Round each element toward zero. In place.'
     def flatten(self, start_dim: builtins.int = ..., end_dim: builtins.int = ...) -> Tensor:
         'Merge a range of dimensions into one.'
     def flip(self, *axes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
@@ -310,22 +520,74 @@ class TensorMethods:
         '`flip` along dimension 0.'
     def float(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float32)`.'
+    def float_power(self, exponent: Tensor | rushlight.ops.powers.Number) -> Tensor:
+        '`input ** exponent` in float64 or complex128.'
+    def float_power_(self, exponent: Tensor | rushlight.ops.powers.Number) -> typing.Self:
+        '`input ** exponent` in float64 or complex128. In place.'
+    def floor(self) -> Tensor:
+        'Round each element down.'
+    def floor_(self) -> typing.Self:
+        'Round each element down. In place.'
+    def floor_divide(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input // other`, as in Python.'
+    def floor_divide_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input // other`, as in Python. In place.'
+    def fmax(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`maximum` that prefers a number to NaN.'
+    def fmin(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`minimum` that prefers a number to NaN.'
+    def fmod(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The remainder of truncating division, as in C: it has the sign of `input`.'
+    def fmod_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The remainder of truncating division, as in C: it has the sign of `input`. In place.'
+    def frac(self) -> Tensor:
+        '`input - trunc(input)`.'
+    def frac_(self) -> typing.Self:
+        '`input - trunc(input)`. In place.'
+    def frexp(self) -> rushlight.ops.rounding.Frexp:
+        'A mantissa of magnitude in [0.5, 1) and an int32 exponent, such that `input == mantissa * 2 ** exponent`.'
     def gather(self, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = ...) -> Tensor:
         'For each entry of `index`, the element at the same place but for that position along `dim`.'
-    def ge(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def gcd(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The greatest common divisor.'
+    def gcd_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The greatest common divisor. In place.'
+    def ge(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input >= other`.'
+    def ge_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input >= other`. In place.'
     def geqrf(self) -> rushlight.ops.return_types.NamedResult:
         "The QR factorisation in LAPACK's form: `R` above the Householder vectors, and their factors `tau`."
     def ger(self, vec2: Tensor) -> Tensor:
         'The matrix of the products of each element of one vector with each of another.'
     def get_device(self) -> builtins.int:
         "The index of the tensor's accelerator, or -1 if it is on none."
-    def gt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def greater(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input > other`.'
+    def greater_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input > other`. In place.'
+    def greater_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input >= other`.'
+    def greater_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input >= other`. In place.'
+    def gt(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input > other`.'
+    def gt_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input > other`. In place.'
     def half(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.float16)`.'
+    def hardshrink(self, lambd: builtins.float = ...) -> Tensor:
+        '`input`, with zeros where its magnitude is at most `lambd`.'
+    def heaviside(self, values: Tensor) -> Tensor:
+        '0 below zero, 1 above it, and `values` at zero.'
+    def heaviside_(self, values: Tensor) -> typing.Self:
+        '0 below zero, 1 above it, and `values` at zero. In place.'
     def hsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
         "`tensor_split` along dimension 1, or a vector's only one. Sections must be equal."
+    def hypot(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`sqrt(input ** 2 + other ** 2)`, without overflow on the way.'
+    def hypot_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`sqrt(input ** 2 + other ** 2)`, without overflow on the way. In place.'
     @builtins.property
     def imag(self) -> Tensor:
         "A view of a complex tensor's imaginary parts."
@@ -359,6 +621,8 @@ class TensorMethods:
         'The inverse of each square matrix.'
     def is_complex(self) -> builtins.bool:
         'Whether the dtype is complex.'
+    def is_conj(self) -> builtins.bool:
+        'False: conjugation is never left pending.'
     def is_contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> builtins.bool:
         'Whether the elements are packed in the given format.'
     @builtins.property
@@ -384,6 +648,8 @@ class TensorMethods:
     @builtins.property
     def is_mtia(self) -> builtins.bool:
         'Whether the tensor is on a mtia device.'
+    def is_neg(self) -> builtins.bool:
+        'False: negation is never left pending.'
     @builtins.property
     def is_nested(self) -> builtins.bool:
         'False: every tensor is an ordinary strided one.'
@@ -417,6 +683,20 @@ class TensorMethods:
     @builtins.property
     def is_xpu(self) -> builtins.bool:
         'Whether the tensor is on a xpu device.'
+    def isclose(self, other: Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ...) -> Tensor:
+        'Whether `abs(input - other) <= atol + rtol * abs(other)`, element by element.'
+    def isfinite(self) -> Tensor:
+        'Whether each element is neither infinite nor NaN.'
+    def isinf(self) -> Tensor:
+        'Whether each element is infinite.'
+    def isnan(self) -> Tensor:
+        'Whether each element is NaN.'
+    def isneginf(self) -> Tensor:
+        'Whether each element is negative infinity.'
+    def isposinf(self) -> Tensor:
+        'Whether each element is positive infinity.'
+    def isreal(self) -> Tensor:
+        'Whether each element is without an imaginary part.'
     def istft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: Tensor | None = ..., center: builtins.bool = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., length: builtins.int | None = ..., return_complex: builtins.bool = ...) -> Tensor:
         'The signal whose `stft` with the same settings is closest to `input`, cut or zero-filled to any `length`.'
     def item(self) -> typing.Any:
@@ -431,24 +711,84 @@ class TensorMethods:
     @builtins.property
     def layout(self) -> rushlight.ops.formats.layout:
         'How the elements are stored.'
-    def le(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def lcm(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The least common multiple.'
+    def lcm_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The least common multiple. In place.'
+    def ldexp(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input * 2 ** other`.'
+    def ldexp_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input * 2 ** other`. In place.'
+    def le(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input <= other`.'
+    def le_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input <= other`. In place.'
+    def lerp(self, end: Tensor, weight: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+        '`input + weight * (end - input)`.'
+    def lerp_(self, end: Tensor, weight: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+        '`input + weight * (end - input)`. In place.'
+    def less(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input < other`.'
+    def less_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input < other`. In place.'
+    def less_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input <= other`.'
+    def less_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input <= other`. In place.'
     def log(self) -> Tensor:
         'The natural logarithm of each element.'
+    def log10(self) -> Tensor:
+        'The logarithm to base 10 of each element.'
+    def log10_(self) -> typing.Self:
+        'The logarithm to base 10 of each element. In place.'
+    def log1p(self) -> Tensor:
+        '`log(1 + input)`, accurate near zero.'
+    def log1p_(self) -> typing.Self:
+        '`log(1 + input)`, accurate near zero. In place.'
+    def log2(self) -> Tensor:
+        'The logarithm to base 2 of each element.'
+    def log2_(self) -> typing.Self:
+        'The logarithm to base 2 of each element. In place.'
     def log_(self) -> typing.Self:
         'The natural logarithm of each element. In place.'
     def log_softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The logarithm of `softmax`, which stays accurate where that underflows.'
+    def logaddexp(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`log(exp(input) + exp(other))`, without overflow on the way.'
+    def logaddexp2(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`log2(2 ** input + 2 ** other)`, without overflow on the way.'
     def logcumsumexp(self, dim: builtins.int) -> Tensor:
         '`log(cumsum(exp(input)))`, without overflow.'
     def logdet(self) -> Tensor:
         'The logarithm of the determinant, which is NaN where a real one is negative.'
+    def logical_and(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'Whether both elements are nonzero.'
+    def logical_and_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'Whether both elements are nonzero. In place.'
+    def logical_not(self) -> Tensor:
+        'Whether each element is zero.'
+    def logical_not_(self) -> typing.Self:
+        'Whether each element is zero. In place.'
+    def logical_or(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'Whether either element is nonzero.'
+    def logical_or_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'Whether either element is nonzero. In place.'
+    def logical_xor(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'Whether exactly one of the elements is nonzero.'
+    def logical_xor_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'Whether exactly one of the elements is nonzero. In place.'
+    def logit(self, eps: builtins.float | None = ...) -> Tensor:
+        'The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].'
+    def logit_(self, eps: builtins.float | None = ...) -> typing.Self:
+        'The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps]. In place.'
     def logsumexp(self, dim: rushlight.ops.statistics.Dims, keepdim: builtins.bool = ...) -> Tensor:
         '`log(sum(exp(input)))` over the given dimensions, without overflow.'
     def long(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int64)`.'
-    def lt(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def lt(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input < other`.'
+    def lt_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input < other`. In place.'
     def lu(self, pivot: builtins.bool = ..., get_infos: builtins.bool = ...) -> builtins.tuple[Tensor, ...]:
         'The packed factors and the pivots, and `info` if asked: the older `linalg.lu_factor_ex`.'
     def lu_solve(self, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
@@ -463,6 +803,10 @@ class TensorMethods:
         '`map_` with two other tensors.'
     def map_(self, other: Tensor, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
         'Replace each element `x` by `callable(x, y)`, with `y` from `other`, at the speed of Python.'
+    def masked_fill(self, mask: Tensor, value: Tensor | rushlight.ops.choices.Number) -> Tensor:
+        '`input` with `value` wherever the mask is true.'
+    def masked_fill_(self, mask: Tensor, value: Tensor | rushlight.ops.choices.Number) -> typing.Self:
+        '`input` with `value` wherever the mask is true. In place.'
     def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
         'A copy in which the elements of `source`, in order, replace those where `mask` is true.'
     def masked_scatter_(self, mask: Tensor, source: Tensor) -> typing.Self:
@@ -477,10 +821,14 @@ class TensorMethods:
         'A square matrix multiplied by itself `n` times, or its inverse if `n` is negative.'
     def max(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
         'The largest element; along `dim`, the largest `values` and their first `indices`; with a tensor, `maximum`.'
+    def maximum(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The larger of each pair of elements, or NaN if either is.'
     def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The mean over the given dimensions, or over all.'
     def min(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
         'The smallest element; along `dim`, the smallest `values` and their first `indices`; with a tensor, `minimum`.'
+    def minimum(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The smaller of each pair of elements, or NaN if either is.'
     def mm(self, mat2: Tensor) -> Tensor:
         'The product of two matrices.'
     def moveaxis(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
@@ -489,16 +837,20 @@ class TensorMethods:
         'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
     def msort(self) -> Tensor:
         'The elements sorted along the first dimension.'
-    def mul(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+    def mul(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input * other`.'
-    def mul_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+    def mul_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input * other`. In place.'
-    def multiply(self, other: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+    def multiply(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input * other`.'
-    def multiply_(self, other: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+    def multiply_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input * other`. In place.'
     def mv(self, vec: Tensor) -> Tensor:
         'The product of a matrix and a vector.'
+    def nan_to_num(self, nan: builtins.float | None = ..., posinf: builtins.float | None = ..., neginf: builtins.float | None = ...) -> Tensor:
+        'Replace NaN and the infinities; by default with zero and the extreme finite numbers.'
+    def nan_to_num_(self, nan: builtins.float | None = ..., posinf: builtins.float | None = ..., neginf: builtins.float | None = ...) -> typing.Self:
+        'Replace NaN and the infinities; by default with zero and the extreme finite numbers. In place.'
     def narrow(self, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
         'A view of `length` positions from `start` along a dimension.'
     def narrow_copy(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
@@ -508,11 +860,17 @@ class TensorMethods:
         'The bytes that the elements would take if packed.'
     def ndimension(self) -> builtins.int:
         'The number of dimensions.'
-    def ne(self, other: Tensor | rushlight.ops.comparison.Number) -> Tensor:
+    def ne(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input != other`.'
+    def ne_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input != other`. In place.'
     def neg(self) -> Tensor:
         '`-input`.'
     def neg_(self) -> typing.Self:
+        '`-input`. In place.'
+    def negative(self) -> Tensor:
+        '`-input`.'
+    def negative_(self) -> typing.Self:
         '`-input`. In place.'
     def nelement(self) -> builtins.int:
         'The number of elements.'
@@ -530,12 +888,20 @@ class TensorMethods:
         "`tensor` with this tensor's dtype and device."
     def new_zeros(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`zeros` with this tensor's dtype and device."
+    def nextafter(self, other: Tensor) -> Tensor:
+        'The floating-point number next to `input`, in the direction of `other`.'
+    def nextafter_(self, other: Tensor) -> typing.Self:
+        'The floating-point number next to `input`, in the direction of `other`. In place.'
     def nonzero(self, *, as_tuple: builtins.bool = ...) -> typing.Any:
         'The coordinates of the elements that are not zero, a row for each; or, `as_tuple`, a vector for each dimension.'
     def nonzero_static(self, *, size: builtins.int, fill_value: builtins.int = ...) -> Tensor:
         '`nonzero`, cut or padded with `fill_value` to `size` rows.'
     def norm(self, p: builtins.float | builtins.str | None = ..., dim: rushlight.ops.norms.Dims = ..., keepdim: builtins.bool = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The vector norm of order `p`, the Frobenius norm ("fro"), or the sum of a matrix\'s singular values ("nuc").'
+    def not_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input != other`.'
+    def not_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input != other`. In place.'
     def numel(self) -> builtins.int:
         'The number of elements.'
     def numpy(self, *, force: builtins.bool = ...) -> typing.Any:
@@ -552,6 +918,14 @@ class TensorMethods:
         'A copy in page-locked memory, which needs an accelerator.'
     def pinverse(self, rcond: builtins.float = ...) -> Tensor:
         'The Moore-Penrose pseudo-inverse. Singular values below `rcond` times the largest count as zero.'
+    def positive(self) -> Tensor:
+        '`input` itself.'
+    def pow(self, exponent: Tensor | rushlight.ops.powers.Number) -> Tensor:
+        '`input ** exponent`.'
+    def pow_(self, exponent: Tensor | rushlight.ops.powers.Number) -> typing.Self:
+        '`input ** exponent`. In place.'
+    def prelu(self, weight: Tensor) -> Tensor:
+        '`input` above zero and `weight * input` below, with one weight in all or one for each channel.'
     def prod(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The product along a dimension, or of all elements. Integers and booleans give int64.'
     def put(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> Tensor:
@@ -560,11 +934,27 @@ class TensorMethods:
         'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor. In place.'
     def qr(self, some: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
         '`Q` with orthonormal columns and an upper triangle `R`, whose product is `input`: the older `linalg.qr`.'
+    def rad2deg(self) -> Tensor:
+        'Radians as degrees.'
+    def rad2deg_(self) -> typing.Self:
+        'Radians as degrees. In place.'
     def ravel(self) -> Tensor:
         'The elements as a contiguous vector: a view if they are contiguous already.'
     @builtins.property
     def real(self) -> Tensor:
         'A view of the real parts.'
+    def reciprocal(self) -> Tensor:
+        '`1 / input`.'
+    def reciprocal_(self) -> typing.Self:
+        '`1 / input`. In place.'
+    def relu(self) -> Tensor:
+        '`max(input, 0)`.'
+    def relu_(self) -> typing.Self:
+        '`max(input, 0)`. In place.'
+    def remainder(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input % other`, as in Python: it has the sign of `other`.'
+    def remainder_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input % other`, as in Python: it has the sign of `other`. In place.'
     def renorm(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> Tensor:
         'Scale down each slice along `dim` whose norm of order `p` exceeds `maxnorm`.'
     def renorm_(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> typing.Self:
@@ -581,10 +971,22 @@ class TensorMethods:
         'Read the same storage as a packed tensor of another shape. If that takes more, the new part is not set.'
     def resize_as_(self, the_template: Tensor, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`resize_` to the shape of another tensor.'
+    def resolve_conj(self) -> Tensor:
+        '`input` itself: conjugation is never left pending.'
+    def resolve_neg(self) -> Tensor:
+        '`input` itself: negation is never left pending.'
     def roll(self, shifts: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
         'A copy shifted along each dimension, wrapping around. With no dimensions it is shifted as if flattened.'
     def rot90(self, k: builtins.int = ..., dims: collections.abc.Sequence[builtins.int] = ...) -> Tensor:
         'A copy turned `k` quarter turns, from the first of two dimensions toward the second.'
+    def round(self, *, decimals: builtins.int = ...) -> Tensor:
+        'Round each element to the nearest number with so many decimals; at a tie, to the even one.'
+    def round_(self, *, decimals: builtins.int = ...) -> typing.Self:
+        'Round each element to the nearest number with so many decimals; at a tie, to the even one. In place.'
+    def rsqrt(self) -> Tensor:
+        '`1 / sqrt(input)`.'
+    def rsqrt_(self) -> typing.Self:
+        '`1 / sqrt(input)`. In place.'
     def scatter(self, dim: builtins.int, index: Tensor, src: Tensor | rushlight.ops.scattering.Number | None = ..., *, value: rushlight.ops.scattering.Number | None = ..., reduce: builtins.str | None = ...) -> Tensor:
         'The inverse of `gather`: a copy with `src` or `value` written at `index`. `reduce` may be "add" or "multiply".'
     def scatter_(self, dim: builtins.int, index: Tensor, src: Tensor | rushlight.ops.scattering.Number | None = ..., *, value: rushlight.ops.scattering.Number | None = ..., reduce: builtins.str | None = ...) -> typing.Self:
@@ -603,10 +1005,36 @@ class TensorMethods:
         'A copy with `src` at one position along a dimension.'
     def set_(self, source: Tensor | rushlight.ops.storages.TypedStorage | rushlight.ops.storages.UntypedStorage | None = ..., storage_offset: builtins.int = ..., size: collections.abc.Sequence[builtins.int] | None = ..., stride: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
         'Make this tensor a view of a tensor or a storage: all of it, or the given part. With no source, make it empty.'
+    def sgn(self) -> Tensor:
+        '`sign`, extended to complex numbers as `x / abs(x)`.'
+    def sgn_(self) -> typing.Self:
+        '`sign`, extended to complex numbers as `x / abs(x)`. In place.'
     def share_memory_(self) -> Tensor:
         'Move the storage to memory that child processes share.'
     def short(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.int16)`.'
+    def sigmoid(self) -> Tensor:
+        '`1 / (1 + exp(-input))`.'
+    def sigmoid_(self) -> typing.Self:
+        '`1 / (1 + exp(-input))`. In place.'
+    def sign(self) -> Tensor:
+        '-1, 0 or 1 by the sign of each element; 0 for NaN.'
+    def sign_(self) -> typing.Self:
+        '-1, 0 or 1 by the sign of each element; 0 for NaN. In place.'
+    def signbit(self) -> Tensor:
+        'Whether each element is negative, or negative zero.'
+    def sin(self) -> Tensor:
+        'The sine of each element.'
+    def sin_(self) -> typing.Self:
+        'The sine of each element. In place.'
+    def sinc(self) -> Tensor:
+        '`sin(pi x) / (pi x)`, and 1 at zero.'
+    def sinc_(self) -> typing.Self:
+        '`sin(pi x) / (pi x)`, and 1 at zero. In place.'
+    def sinh(self) -> Tensor:
+        'The hyperbolic sine of each element.'
+    def sinh_(self) -> typing.Self:
+        'The hyperbolic sine of each element. In place.'
     @typing.overload
     def size(self, dim: None = ...) -> rushlight.runtime.layouts.Size:
         'The shape, or the length of one dimension.'
@@ -629,6 +1057,10 @@ class TensorMethods:
         'The square root of each element.'
     def sqrt_(self) -> typing.Self:
         'The square root of each element. In place.'
+    def square(self) -> Tensor:
+        '`input ** 2`.'
+    def square_(self) -> typing.Self:
+        '`input ** 2`. In place.'
     def squeeze(self, *dims: rushlight.ops.views.Sizes, dim: rushlight.ops.views.Dims = ...) -> Tensor:
         'Drop dimensions of length 1: all of them, or those among the given ones.'
     def squeeze_(self, *dims: rushlight.ops.views.Sizes, dim: rushlight.ops.views.Dims = ...) -> typing.Self:
@@ -649,13 +1081,13 @@ class TensorMethods:
     @typing.overload
     def stride(self, dim: builtins.int) -> builtins.int:
         'How many elements apart in memory neighbours are: along every dimension, or along one.'
-    def sub(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def sub(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
         '`input - alpha * other`.'
-    def sub_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def sub_(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
         '`input - alpha * other`. In place.'
-    def subtract(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def subtract(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
         '`input - alpha * other`.'
-    def subtract_(self, other: Tensor | rushlight.ops.arithmetic.Number, *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def subtract_(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
         '`input - alpha * other`. In place.'
     def sum(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The sum over the given dimensions, or over all. Integers and booleans sum to int64.'
@@ -679,6 +1111,14 @@ class TensorMethods:
         'The elements at the given positions of the flattened tensor, in the shape of `index`.'
     def take_along_dim(self, indices: Tensor, dim: builtins.int | None = ...) -> Tensor:
         '`gather` in which the other dimensions broadcast. Without `dim`, both tensors are flattened.'
+    def tan(self) -> Tensor:
+        'The tangent of each element.'
+    def tan_(self) -> typing.Self:
+        'The tangent of each element. In place.'
+    def tanh(self) -> Tensor:
+        'The hyperbolic tangent of each element.'
+    def tanh_(self) -> typing.Self:
+        'The hyperbolic tangent of each element. In place.'
     def tensor_split(self, indices_or_sections: Tensor | rushlight.ops.stacking.Sizes | None = ..., dim: builtins.int = ..., *, sections: builtins.int | None = ..., indices: collections.abc.Sequence[builtins.int] | None = ...) -> builtins.tuple[Tensor, ...]:
         'Views along a dimension: of a number of pieces that differ in length by at most 1, or cut at given indices.'
     def tile(self, *sizes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
@@ -707,6 +1147,14 @@ class TensorMethods:
         'Each matrix with the elements below the given diagonal set to zero.'
     def triu_(self, diagonal: builtins.int = ...) -> typing.Self:
         'Each matrix with the elements below the given diagonal set to zero. In place.'
+    def true_divide(self, other: Tensor | rushlight.ops.division.Number) -> Tensor:
+        '`input / other`.'
+    def true_divide_(self, other: Tensor | rushlight.ops.division.Number) -> typing.Self:
+        '`input / other`. In place.'
+    def trunc(self) -> Tensor:
+        'Round each element toward zero.'
+    def trunc_(self) -> typing.Self:
+        'Round each element toward zero. In place.'
     def type(self, dtype: typing.Any = ..., non_blocking: builtins.bool = ..., *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> typing.Any:
         'This tensor converted to a dtype or tensor type. With no argument, its type\'s name: "torch.FloatTensor".'
     def type_as(self, other: Tensor) -> Tensor:
@@ -733,5 +1181,11 @@ class TensorMethods:
         '`view` with the shape of `other`.'
     def vsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
         '`tensor_split` along dimension 0. Sections must be equal.'
+    def where(self, condition: Tensor, other: Tensor | rushlight.ops.choices.Number) -> Tensor:
+        'This tensor where the condition holds, and `other` elsewhere.'
+    def xlogy(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`input * log(other)`, and zero where `input` is zero.'
+    def xlogy_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`input * log(other)`, and zero where `input` is zero. In place.'
     def zero_(self) -> Tensor:
         'Set every element to zero.'

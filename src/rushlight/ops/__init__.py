@@ -54,3 +54,13 @@ from rushlight.ops.matrices.lu import *
 from rushlight.ops.matrices.orthogonal import *
 from rushlight.ops.matrices.spectral import *
 from rushlight.ops.matrices.triangular import *
+from rushlight.ops.activations import *
+from rushlight.ops.choices import *
+from rushlight.ops.complex_numbers import *
+from rushlight.ops.division import *
+from rushlight.ops.error_functions import *
+from rushlight.ops.exponentials import *
+from rushlight.ops.logic import *
+from rushlight.ops.powers import *
+from rushlight.ops.rounding import *
+from rushlight.ops.trigonometry import *

@@ -1,95 +1,99 @@
-"""Elementwise comparisons and selection."""
+"""Elementwise comparisons and tests."""
 
 from __future__ import annotations
 
-from rushlight.codegen import select
+import math
+from collections.abc import Callable, Sequence
+
+from rushlight.codegen import Value, maths
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import INTEGRAL, ORDERED, Number, Pointwise, function, operator
-from rushlight.ops.base.syntax import attach_binary, attach_unary
+from rushlight.kernels.formulas import Described
+from rushlight.ops.base import ALL, ORDERED, Pointwise, alias, operator
+from rushlight.ops.base.elementwise import Parametric, Rounding, Unary, binary, unary
+from rushlight.ops.base.syntax import attach_binary
+from rushlight.runtime import dtypes
 
-__all__ = ["bitwise_and", "bitwise_not", "bitwise_or", "eq", "ge", "gt", "le", "lt", "ne", "where"]
+__all__ = [
+    "allclose", "eq", "equal", "ge", "greater", "greater_equal", "gt", "isclose", "isfinite", "isinf", "isnan",
+    "isneginf", "isposinf", "isreal", "le", "less", "less_equal", "lt", "ne", "not_equal",
+]  # fmt: skip
 
-_eq = Pointwise("eq", lambda x, y: x == y, promotes="bool")
-_ne = Pointwise("ne", lambda x, y: x != y, promotes="bool")
-_lt = Pointwise("lt", lambda x, y: x < y, promotes="bool", accepts=ORDERED)
-_le = Pointwise("le", lambda x, y: x <= y, promotes="bool", accepts=ORDERED)
-_gt = Pointwise("gt", lambda x, y: x > y, promotes="bool", accepts=ORDERED)
-_ge = Pointwise("ge", lambda x, y: x >= y, promotes="bool", accepts=ORDERED)
-_and = Pointwise("bitwise_and", lambda x, y: x & y, accepts=INTEGRAL)
-_or = Pointwise("bitwise_or", lambda x, y: x | y, accepts=INTEGRAL)
-_not = Pointwise("bitwise_not", lambda x: ~x, accepts=INTEGRAL)
-_where = Pointwise(
-    "where",
-    lambda condition, x, y: select(condition, x, y),
-    None,
-    lambda grad, condition: where(condition, grad, 0),
-    lambda grad, condition: where(condition, 0, grad),
-    conditions=1,
-)
+_eq = Rounding("eq", lambda x, y: x == y, promotes="bool")
+_ne = Rounding("ne", lambda x, y: x != y, promotes="bool")
+_lt = Rounding("lt", lambda x, y: x < y, promotes="bool", accepts=ORDERED)
+_le = Rounding("le", lambda x, y: x <= y, promotes="bool", accepts=ORDERED)
+_gt = Rounding("gt", lambda x, y: x > y, promotes="bool", accepts=ORDERED)
+_ge = Rounding("ge", lambda x, y: x >= y, promotes="bool", accepts=ORDERED)
 
-
-@operator
-def eq(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input == other`."""
-    return _eq(input, other, out=out)
-
-
-@operator
-def ne(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input != other`."""
-    return _ne(input, other, out=out)
-
-
-@operator
-def lt(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input < other`."""
-    return _lt(input, other, out=out)
-
-
-@operator
-def le(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input <= other`."""
-    return _le(input, other, out=out)
-
-
-@operator
-def gt(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input > other`."""
-    return _gt(input, other, out=out)
-
-
-@operator
-def ge(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input >= other`."""
-    return _ge(input, other, out=out)
-
-
-@operator
-def bitwise_and(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input & other`."""
-    return _and(input, other, out=out)
-
-
-@operator
-def bitwise_or(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input | other`."""
-    return _or(input, other, out=out)
-
-
-@operator
-def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """`~input`."""
-    return _not(input, out=out)
-
-
-@function
-def where(condition: Tensor, input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
-    return _where(condition, input, other, out=out)
-
+eq, ne = binary(_eq, "`input == other`."), binary(_ne, "`input != other`.")
+lt, le = binary(_lt, "`input < other`."), binary(_le, "`input <= other`.")
+gt, ge = binary(_gt, "`input > other`."), binary(_ge, "`input >= other`.")
+not_equal, less, less_equal = alias(ne, "not_equal"), alias(lt, "less"), alias(le, "less_equal")
+greater, greater_equal = alias(gt, "greater"), alias(ge, "greater_equal")
 
 for _function, _primitive in ((eq, _eq), (ne, _ne), (lt, _lt), (le, _le), (gt, _gt), (ge, _ge)):
     attach_binary(_primitive.name, _function, _primitive, reflects=False)
-attach_binary("and", bitwise_and, _and)
-attach_binary("or", bitwise_or, _or)
-attach_unary("invert", bitwise_not)
+
+
+def _equals(x: Value, infinity: float) -> Value:
+    return x == infinity if x.type.is_float else x != x
+
+
+def _is_infinite(x: Value) -> Value:
+    if x.type.is_complex:
+        return maths.isinf(x.real) | maths.isinf(x.imag)
+    return _equals(abs(x), math.inf)
+
+
+def _is_finite(x: Value) -> Value:
+    return ~_is_infinite(x) & (x == x)
+
+
+def _test(name: str, formula: Callable[[Value], Value], meaning: str, accepts: frozenset[int] = ALL) -> Unary:
+    primitive = Pointwise(name, formula, promotes="bool", accepts=accepts)
+    return unary(primitive, f"Whether each element is {meaning}.", writes=False)
+
+
+isnan = _test("isnan", lambda x: x != x, "NaN")
+isinf = _test("isinf", _is_infinite, "infinite")
+isfinite = _test("isfinite", _is_finite, "neither infinite nor NaN")
+isposinf = _test("isposinf", lambda x: _equals(x, math.inf), "positive infinity", ORDERED)
+isneginf = _test("isneginf", lambda x: _equals(x, -math.inf), "negative infinity", ORDERED)
+isreal = _test("isreal", lambda x: x.imag == 0, "without an imaginary part")
+
+
+def _is_close(x: Value, y: Value, rtol: Value, atol: Value, *, equal_nan: bool) -> Value:
+    error = abs(x - y)
+    close = (x == y) | (maths.isfinite(error) & (error <= atol.real + rtol.real * abs(y)))
+    return close | ((x != x) & (y != y)) if equal_nan else close
+
+
+class _Closeness(Parametric):
+    def computed_dtype(self, operands: Sequence[Described]) -> dtypes.dtype:
+        dtype = super().computed_dtype(operands)
+        return dtypes.float64 if dtype.kind < dtypes.FLOATING else dtype
+
+
+_isclose = _Closeness("isclose", 2, _is_close, promotes="bool")
+
+
+@operator
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:
+    """Whether `abs(input - other) <= atol + rtol * abs(other)`, element by element."""
+    if input.dtype is not other.dtype:
+        raise RuntimeError(f"{input.dtype} did not match {other.dtype}")
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"rtol and atol must be greater than or equal to zero, but got {rtol} and {atol}")
+    return _isclose(input, other, rtol, atol, equal_nan=bool(equal_nan))
+
+
+@operator
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@operator
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and elements."""
+    return input.shape == other.shape and bool(_eq(input, other).all())

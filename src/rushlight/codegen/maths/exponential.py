@@ -1,42 +1,173 @@
-"""Exponentials and logarithms."""
+"""Exponentials, logarithms and powers."""
 
 from __future__ import annotations
 
 import math
 
-from rushlight.codegen.maths.elementary import polynomial
-from rushlight.codegen.types import float32
+from rushlight.codegen.maths import coefficients
+from rushlight.codegen.maths.elementary import (
+    copysign,
+    isfinite,
+    isinf,
+    nearest_multiple,
+    patched,
+    power_of_two,
+    rint,
+    scale,
+    signbit,
+    smallest_normal,
+)
+from rushlight.codegen.maths.pairs import Pair, exact_product, exact_sum, ordered_sum
+from rushlight.codegen.types import float32, int32
 from rushlight.codegen.values import Value, at_least, at_most, fma, select
 
-# log(2) in two parts. The first is short enough that its product with any exponent is exact.
-_LOG_2_HIGH, _LOG_2_LOW = 0.693145751953125, 1.4286068203094173e-06
+LOG_2 = math.log(2)
 
 
-def exp(x: Value) -> Value:
-    type, single = x.type, x.type == float32
-    limit = 104.0 if single else 746.0
+def _log_2_parts(like: Value) -> tuple[float, float]:
+    """The first is short enough that its product with any exponent is exact."""
+    if like.type == float32:
+        return 0.693145751953125, 1.4286068203094173e-06
+    return 0.6931471803691238, 1.9082149292705877e-10
+
+
+def _exponent_limit(x: Value) -> float:
+    """Beyond this power of two, either way, everything is zero or infinite."""
+    return x.type.exponent_bias + x.type.mantissa_bits + 0.25
+
+
+def _reduce(x: Value) -> tuple[Value, Value, Value]:
+    """`rest` and n, as a float and as an integer, such that x = n log(2) + rest."""
+    whole, exponent = nearest_multiple(x, 1 / LOG_2)
+    high, low = _log_2_parts(x)
+    return fma(whole, -low, fma(whole, -high, x)), whole, exponent
+
+
+def exp(x: Value, doublings: int = 0) -> Value:
+    """e^x, times 2^doublings before it can overflow."""
+    limit = _exponent_limit(x) * LOG_2
     # Arithmetic that underflows is very slow on some processors, and masked scores make it common.
     vanishes = x < -limit
+    rest, whole, exponent = _reduce(select(vanishes, 0, at_most(x, limit)))
+    value = fma(fma(coefficients.EXP(rest), rest, 1), rest, 1)
+    if doublings:
+        whole, exponent = whole + doublings, exponent + doublings
+    return select(vanishes, 0, scale(value, whole, exponent))
+
+
+def exp2(x: Value) -> Value:
+    limit = _exponent_limit(x)
+    vanishes = x < -limit
     x = select(vanishes, 0, at_most(x, limit))
-    rounder = x.like(1.5 * 2.0**type.mantissa_bits)
-    shifted = fma(x, 1 / math.log(2), rounder)
-    whole, exponent = shifted - rounder, shifted.view(type.signed) - rounder.view(type.signed)
-    rest = fma(whole, -_LOG_2_LOW, fma(whole, -_LOG_2_HIGH, x))
-    value = polynomial(rest, [1 / math.factorial(power) for power in range(8 if single else 14)])
-    # Scaling in two steps reaches subnormal results and infinity.
-    for part in (exponent >> 1, exponent - (exponent >> 1)):
-        value = value * (part + type.exponent_bias << type.mantissa_bits).view(type)
-    return select(vanishes, 0, value)
+    whole, exponent = nearest_multiple(x, 1)
+    return select(vanishes, 0, scale(fma(coefficients.EXP2(x - whole), x - whole, 1), whole, exponent))
+
+
+def moderate_expm1(x: Value) -> Value:
+    """`expm1` where e^x is far from overflow and underflow."""
+    rest, _, exponent = _reduce(x)
+    power = power_of_two(exponent, x)
+    return fma(fma(rest * rest, coefficients.EXPM1(rest), rest), power, power - 1)
+
+
+def expm1(x: Value) -> Value:
+    return patched(copysign(moderate_expm1(at_least(x, -40)), x), x > 80, lambda: exp(x))
+
+
+def sigmoid(x: Value) -> Value:
+    return 1 / (1 + exp(-x))
+
+
+def exp_of_pair(x: Pair) -> Value:
+    """Nearly always correctly rounded, so that whole powers come out whole."""
+    limit = _exponent_limit(x.high) * LOG_2
+    clamped = at_least(at_most(x.high, limit), -limit)
+    whole, exponent = nearest_multiple(clamped, 1 / LOG_2)
+    high, low = _log_2_parts(whole)
+    rest, error = exact_sum(fma(whole, -high, clamped), fma(whole, -low, select(clamped == x.high, x.low, 0)))
+    leading, carry = ordered_sum(1, rest)
+    value = leading + (carry + fma(rest * rest, coefficients.EXP_PRECISE(rest), fma(error, rest, error)))
+    return scale(value, whole, exponent)
+
+
+def _split(x: Value) -> tuple[Value, Value]:
+    """`excess` and `whole` such that a positive x is (1 + excess) 2^whole, with 1 + excess within sqrt(2) of 1."""
+    type, mantissa = x.type, x.type.mantissa_bits
+    subnormal = x < smallest_normal(x)
+    bits = select(subnormal, x * 2.0**mantissa, x).view(type.signed)
+    exponent = bits - x.like(math.sqrt(0.5)).view(type.signed) >> mantissa
+    whole = exponent.to(int32).to(type)
+    return (bits - (exponent << mantissa)).view(type) - 1, select(subnormal, whole - mantissa, whole)
+
+
+def _log_shortfall(excess: Value, addend: Value | float) -> Value:
+    """log(1 + excess) - excess + addend, from log(1 + f) = 2 atanh(f / (f + 2))."""
+    ratio = excess / (excess + 2)
+    square = ratio * ratio
+    return fma(ratio, fma(square + square, coefficients.ATANH(square), -excess), addend)
+
+
+def _with_log_limits(x: Value, value: Value) -> Value:
+    return select((x > 0) & (x < math.inf), value, select(x == 0, -math.inf, select(x < 0, math.nan, x)))
 
 
 def log(x: Value) -> Value:
-    type, mantissa = x.type, x.type.mantissa_bits
-    subnormal = x < 2.0 ** (1 - type.exponent_bias)
-    bits = select(subnormal, x * 2.0**mantissa, x).view(type.signed)
-    exponent = bits - x.like(math.sqrt(0.5)).view(type.signed) >> mantissa
-    excess = (bits - (exponent << mantissa)).view(type) - 1
-    whole = exponent.to(type) - select(subnormal, x.like(mantissa), 0)
-    ratio = excess / (excess + 2)
-    series = polynomial(ratio * ratio, [2 / (2 * term + 3) for term in range(4 if type == float32 else 10)])
-    value = fma(whole, _LOG_2_HIGH, excess + fma(ratio, ratio * ratio * series - excess, whole * _LOG_2_LOW))
-    return select((x > 0) & (x < math.inf), value, select(x == 0, -math.inf, select(x < 0, math.nan, at_least(x, 0))))
+    (excess, whole), (high, low) = _split(x), _log_2_parts(x)
+    return _with_log_limits(x, fma(whole, high, excess + _log_shortfall(excess, whole * low)))
+
+
+def log1p(x: Value) -> Value:
+    total = 1 + x
+    (excess, whole), (high, low) = _split(total), _log_2_parts(x)
+    lost = (x - (total - 1)) / total
+    return copysign(_with_log_limits(total, fma(whole, high, excess + _log_shortfall(excess, fma(whole, low, lost)))), x)
+
+
+def log2(x: Value) -> Value:
+    excess, whole = _split(x)
+    high, low = Pair.constant(1.4426950408889634, 2.0355273740931033e-17, x)
+    return _with_log_limits(x, whole + fma(excess, high, fma(_log_shortfall(excess, 0), high, excess * low)))
+
+
+def log_as_pair(x: Value) -> Pair:
+    """The logarithm of a positive finite number, with a dozen bits to spare."""
+    excess, whole = _split(x)
+    divisor = ordered_sum(2, excess)
+    inverse = 1 / divisor.high
+    leading = excess * inverse
+    back = exact_product(leading, divisor.high)
+    ratio = Pair(leading, fma(-leading, divisor.low, excess - back.high - back.low) * inverse)
+    square, third = ratio.times(ratio), Pair.constant(1 / 3, 1.850371707708594e-17, x)
+    series = ordered_sum(third.high, fma(square.high, coefficients.ATANH_PRECISE(square.high), third.low))
+    half = ratio.plus_smaller(square.times(ratio).times(series))
+    high, low = _log_2_parts(x)
+    return ordered_sum(*Pair(whole * high, whole * low).plus_smaller(Pair(half.high * 2, half.low * 2)))
+
+
+def log10(x: Value) -> Value:
+    """Powers of ten give whole numbers."""
+    return _with_log_limits(x, log_as_pair(x).times(Pair.constant(0.4342944819032518, 1.098319650216765e-17, x)).rounded())
+
+
+def pow(base: Value, exponent: Value) -> Value:
+    """With the special cases of IEEE 754."""
+    size, logarithm = abs(base), log_as_pair(abs(base))
+    # Any larger exponent gives the same result, and this one cannot overflow the product.
+    bounded = at_least(at_most(exponent, 2.0**70), -(2.0**70))
+    product = exact_product(logarithm.high, bounded)
+    value = exp_of_pair(Pair(product.high, fma(logarithm.low, bounded, product.low)))
+
+    def unusual() -> Value:
+        whole = rint(exponent) == exponent
+        extreme = select((size == 0) == (exponent < 0), base.like(math.inf), 0)
+        result = select((size == 0) | isinf(base), extreme, select((base < 0) & ~whole, math.nan, value))
+        result = select(signbit(base) & whole & (rint(exponent * 0.5) != exponent * 0.5), -result, result)
+        result = select((base != base) | (exponent != exponent), math.nan, result)
+        return select((base == 1) | (exponent == 0), 1, result)
+
+    return patched(value, ~((base > 0) & isfinite(base) & isfinite(exponent)), unusual)
+
+
+def logaddexp(x: Value, y: Value) -> Value:
+    # Equal infinities have no difference.
+    return select(x > y, x, y) + log1p(exp(select(x == y, 0, -abs(x - y))))

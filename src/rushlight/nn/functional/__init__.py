@@ -13,3 +13,4 @@ from rushlight.nn.functional.margin import *
 from rushlight.nn.functional.regression import *
 from rushlight.ops.distances import cosine_similarity, pairwise_distance, pdist
 from rushlight.ops.products import bilinear
+from rushlight.nn.functional.activation import *
