@@ -1,0 +1,14 @@
+"""Optimizers, and the schedules that change their rates."""
+
+from rushlight.optim.adadelta import Adadelta
+from rushlight.optim.adagrad import Adagrad
+from rushlight.optim.adam import Adam
+from rushlight.optim.adamax import Adamax
+from rushlight.optim.adamw import AdamW
+from rushlight.optim.asgd import ASGD
+from rushlight.optim.nadam import NAdam
+from rushlight.optim.optimizer import Optimizer
+from rushlight.optim.radam import RAdam
+from rushlight.optim.rmsprop import RMSprop
+from rushlight.optim.rprop import Rprop
+from rushlight.optim.sgd import SGD
