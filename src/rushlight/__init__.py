@@ -38,6 +38,8 @@ from rushlight.runtime.dtypes import (
 )
 from rushlight.runtime.layouts import Size
 from rushlight.runtime.pool import get_num_threads, set_num_threads
+from rushlight.runtime.settings import *
+from rushlight.version import __version__
 
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
@@ -47,24 +49,32 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
+    "accelerator", "compiler", "cuda", "jit", "mps", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "utils",
 )  # fmt: skip
 
 if _typing.TYPE_CHECKING:
     from rushlight import (
+        accelerator,
         amp,
         autograd,
         backends,
         compat,
+        compiler,
+        cuda,
         distributions,
         fft,
+        jit,
         linalg,
+        mps,
         nn,
         optim,
         special,
         testing,
+        types,
         utils,
+        xpu,
     )
 else:
 

@@ -1,0 +1,3 @@
+"""Running programs that import `torch`."""
+
+from rushlight.compat.alias import install, is_installed

@@ -1,0 +1,86 @@
+"""The import hook that gives every module of rushlight a second name under `torch`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_ALIAS, _REAL = "torch", "rushlight"
+
+
+def _is_within(name: str, package: str) -> bool:
+    return name == package or name.startswith(package + ".")
+
+
+def _share(package: str) -> None:
+    """Import a package, and list it and its loaded submodules under their second names.
+
+    Importing a submodule binds it on its parent. Listing it early keeps that from happening a second time, which
+    would hide a function of the same name, such as `autograd.gradcheck`.
+    """
+    importlib.import_module(package)
+    for name, module in sys.modules.copy().items():
+        if _is_within(name, package):
+            sys.modules[_ALIAS + name.removeprefix(_REAL)] = module
+
+
+class _Loader:
+    """Swaps the real module in for the empty one that the import system made, so its own `__spec__` is untouched."""
+
+    def __init__(self, real: ModuleSpec) -> None:
+        self.real = real
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        _share(self.real.name)
+
+    def get_code(self, name: str) -> Any:
+        """What `python -m` asks for."""
+        return self.real.loader.get_code(self.real.name)  # type: ignore[union-attr]
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        real = importlib.util.find_spec(_REAL + name.removeprefix(_ALIAS)) if _is_within(name, _ALIAS) else None
+        if real is None:
+            return None
+        spec = ModuleSpec(name, _Loader(real), origin=real.origin)  # type: ignore[arg-type]
+        spec.submodule_search_locations = real.submodule_search_locations
+        return spec
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        if (getattr(context, "name", None) or _ALIAS).lower() == _ALIAS:
+            from rushlight.compat.metadata import TorchDistribution
+
+            yield TorchDistribution()
+
+
+_finder = _Finder()
+
+
+def install() -> None:
+    """Make `import torch`, and any `torch.*`, give rushlight's modules for the rest of this process.
+
+    Call it before anything imports PyTorch, whether or not that is installed. Calling it again does nothing.
+    """
+    present = sys.modules.get(_ALIAS)
+    if present is not None and present is not sys.modules[_REAL]:
+        raise RuntimeError(
+            "rushlight.compat.install(): PyTorch is already imported. Call install() before the first `import torch`, "
+            "or start the program with `python -m rushlight`"
+        )
+    if not is_installed():
+        sys.meta_path.insert(0, _finder)
+    _share(_REAL)
+
+
+def is_installed() -> bool:
+    """Whether `install` has been called."""
+    return _finder in sys.meta_path

@@ -1,0 +1,57 @@
+"""What a program asks before it uses an NVIDIA GPU. rushlight computes on the CPU, so there is never one."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from rushlight.runtime.allocator import OutOfMemoryError
+
+
+def is_available() -> bool:
+    """False: no GPU can be used."""
+    return False
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """False, as there is no GPU."""
+    return False
+
+
+def device_count() -> int:
+    """Zero."""
+    return 0
+
+
+def memory_allocated(device: Any = None) -> int:
+    """Zero bytes."""
+    return 0
+
+
+def manual_seed(seed: int) -> None:
+    """Seed the generator of each GPU, of which there are none."""
+
+
+def empty_cache() -> None:
+    """Release the idle memory of each GPU, of which there are none."""
+
+
+def get_rng_state_all() -> list[Any]:
+    """The generator state of each GPU: an empty list."""
+    return []
+
+
+def set_rng_state_all(new_states: Any) -> None:
+    """Restore the generator state of each GPU, of which there are none."""
+
+
+def current_device(*args: Any, **kwargs: Any) -> NoReturn:
+    """Raise what PyTorch raises when it is built without CUDA."""
+    raise AssertionError("CUDA is not available: rushlight has the cpu and meta devices")
+
+
+is_initialized = is_current_stream_capturing = is_available
+max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
+manual_seed_all = manual_seed
+set_device = synchronize = mem_get_info = current_device
+get_device_name = get_device_capability = get_device_properties = current_device
+default_generators = ()

@@ -1,0 +1,56 @@
+"""Switches that allow a library to trade exactness for speed. rushlight records them, and never makes that trade."""
+
+from __future__ import annotations
+
+from typing import Any
+
+__all__ = [
+    "are_deterministic_algorithms_enabled", "get_deterministic_debug_mode", "get_float32_matmul_precision",
+    "is_deterministic_algorithms_warn_only_enabled", "set_deterministic_debug_mode", "set_float32_matmul_precision",
+    "use_deterministic_algorithms",
+]  # fmt: skip
+
+_DEBUG_MODES = ("default", "warn", "error")
+_PRECISIONS = ("highest", "high", "medium")
+_settings: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest"}
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for the same bits on every run. Every kernel gives them, whatever this is set to."""
+    if not isinstance(mode, bool):
+        raise TypeError(f"use_deterministic_algorithms expects a bool, but got {type(mode).__name__}")
+    _settings.update(deterministic=mode, warn_only=warn_only)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """The mode last given to `use_deterministic_algorithms`."""
+    return _settings["deterministic"]
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` last given to `use_deterministic_algorithms`."""
+    return _settings["warn_only"]
+
+
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms` by level: "default" (0), "warn" (1) or "error" (2)."""
+    if debug_mode not in (*_DEBUG_MODES, 0, 1, 2):
+        raise RuntimeError(f"set_deterministic_debug_mode expects one of {_DEBUG_MODES}, but got {debug_mode!r}")
+    use_deterministic_algorithms(debug_mode not in ("default", 0), warn_only=debug_mode in ("warn", 1))
+
+
+def get_deterministic_debug_mode() -> int:
+    """The level, from 0 to 2, that `set_deterministic_debug_mode` would set."""
+    return _settings["deterministic"] * (1 if _settings["warn_only"] else 2)
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Set the least precision that float32 matrix products may use. They always have the highest."""
+    if precision not in _PRECISIONS:
+        raise ValueError(f"set_float32_matmul_precision expects one of {_PRECISIONS}, but got {precision!r}")
+    _settings["precision"] = precision
+
+
+def get_float32_matmul_precision() -> str:
+    """The value last given to `set_float32_matmul_precision`."""
+    return _settings["precision"]
