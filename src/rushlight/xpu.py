@@ -2,6 +2,20 @@
 
 from __future__ import annotations
 
-from rushlight.cuda import device_count, empty_cache, is_available, is_current_stream_capturing, manual_seed, manual_seed_all
+from rushlight.cuda import (
+    device_count,
+    empty_cache,
+    is_available,
+    is_current_stream_capturing,
+    manual_seed,
+    manual_seed_all,
+)
 
-__all__ = ["device_count", "empty_cache", "is_available", "is_current_stream_capturing", "manual_seed", "manual_seed_all"]
+__all__ = [
+    "device_count",
+    "empty_cache",
+    "is_available",
+    "is_current_stream_capturing",
+    "manual_seed",
+    "manual_seed_all",
+]

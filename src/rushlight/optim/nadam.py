@@ -5,7 +5,18 @@ from __future__ import annotations
 from rushlight.codegen import Value, fma, maths
 from rushlight.core.tensor import Tensor
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, blend, blend_square, count_step, rule, scalar_state, slope, split_decay
+from rushlight.optim.rules import (
+    Rate,
+    RuleOptimizer,
+    Values,
+    blend,
+    blend_square,
+    count_step,
+    rule,
+    scalar_state,
+    slope,
+    split_decay,
+)
 
 
 @rule(writes=3)
