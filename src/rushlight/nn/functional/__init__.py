@@ -14,3 +14,5 @@ from rushlight.nn.functional.regression import *
 from rushlight.ops.distances import cosine_similarity, pairwise_distance, pdist
 from rushlight.ops.products import bilinear
 from rushlight.nn.functional.activation import *
+from rushlight.nn.functional.grids import *
+from rushlight.nn.functional.upsampling import *

@@ -8,3 +8,4 @@ from rushlight.nn.modules.classification import *
 from rushlight.nn.modules.pooling import *
 from rushlight.nn.modules.distance import *
 from rushlight.nn.modules.loss import *
+from rushlight.nn.modules.upsampling import *

@@ -1,0 +1,147 @@
+"""Weighted sums of picked elements, which is what resampling an image comes to.
+
+A source is [tables, channels, size, inner] and a result [tables, channels, outputs, inner]. Indices and weights are
+[tables, taps, outputs]. All are contiguous, and an index out of range picks zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rushlight.codegen import (
+    Field,
+    Indices,
+    Pointer,
+    Record,
+    Type,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    fma,
+    kernel,
+    loop,
+    spans,
+    task,
+    vector_lanes,
+    when,
+)
+from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout
+
+
+class Taps(Record):
+    """A task takes a block of one table's channels and a block of its outputs."""
+
+    channels: Field
+    size: Field
+    inner: Field
+    taps: Field
+    outputs: Field
+    channel_block: Field
+    channel_blocks: Field
+    output_block: Field
+    output_blocks: Field
+
+
+class _Share:
+    """This task's outputs, and where its table starts."""
+
+    def __init__(self, taps: Taps) -> None:
+        rest, block = divide(task(), taps.output_blocks)
+        self.table, self.channel_block = divide(rest, taps.channel_blocks)
+        self.taps, self.first = taps, block * taps.output_block
+        self.count, self.size = at_most(taps.output_block, taps.outputs - self.first), taps.size
+
+    def planes(self) -> Iterator[tuple[Value, Value]]:
+        """Where each channel starts in the source, and where its share starts in the result."""
+        taps, first = self.taps, self.channel_block * self.taps.channel_block
+        for channel in loop(first, at_most(first + taps.channel_block, taps.channels)):
+            plane = self.table * taps.channels + channel
+            yield plane * self.size * taps.inner, (plane * taps.outputs + self.first) * taps.inner
+
+    def rows(self) -> Iterator[Value]:
+        """Where each tap's share starts in the indices and the weights."""
+        outputs, count = self.taps.outputs, self.taps.taps
+        start = self.table * count * outputs + self.first
+        return loop(start, start + count * outputs, outputs)
+
+    def holds(self, index: Value) -> Value:
+        return (index >= 0) & (index < self.size)
+
+
+@kernel
+def gather_taps(
+    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Indices, *, element: Type, wide: bool
+) -> None:
+    """Vectors run along `inner` if that is `wide`, and otherwise along the outputs."""
+    share, lanes, inner = _Share(taps), vector_lanes(element), taps.inner
+    for read, written in share.planes():
+        for output in spans(share.count, 1 if wide else lanes):
+            for span in spans(inner, lanes) if wide else [output]:
+                total = Variable(constant(-0.0, element, lanes))
+                for row in share.rows():
+                    index, weight = (indices + row)[output], (weights + row)[output]
+                    if wide:
+                        with when(share.holds(index)):
+                            total.value = fma((source + read + index * inner)[span], weight, total.value)
+                    else:
+                        picked = (source + read).gather(index, share.holds(index) & span.exists)
+                        total.value = fma(picked, weight, total.value)
+                (result + written + (output.start * inner if wide else 0))[span] = total.value
+
+
+@kernel
+def scatter_taps(
+    taps: Taps, result: Pointer, grad: Pointer, weights: Pointer, indices: Indices, *, element: Type, wide: bool
+) -> None:
+    """The transpose of `gather_taps`. A task has all the outputs of its channels."""
+    share, lanes, inner = _Share(taps), vector_lanes(element), taps.inner if wide else 1
+    for written, read in share.planes():
+        for span in spans(share.size * inner, lanes):
+            (result + written)[span] = 0
+        for row in share.rows():
+            for output in loop(share.count):
+                index, weight = indices[row + output], weights[row + output]
+                target, source = result + written + index * inner, grad + read + output * inner
+                with when(share.holds(index)):
+                    for span in spans(inner, lanes if wide else 1):
+                        target[span] = fma(source[span], weight, target[span])
+
+
+@kernel
+def weigh_taps(taps: Taps, result: Pointer, source: Pointer, grad: Pointer, indices: Indices, *, element: Type) -> None:
+    """The weights' gradient, where `inner` is 1. A task has all the channels of its outputs."""
+    share = _Share(taps)
+    for row in share.rows():
+        for span in spans(share.count, vector_lanes(element)):
+            index, total = (indices + row)[span], Variable(constant(0, element, span.lanes))
+            for read, written in share.planes():
+                picked = (source + read).gather(index, share.holds(index) & span.exists)
+                total.value = fma(picked, (grad + written)[span], total.value)
+            (result + row)[span] = total.value
+
+
+def plan(action: str, source: Layout, indices: Layout) -> Run:
+    """`action` is "gather", "scatter" or "weigh"."""
+    (tables, channels, size, inner), (_, count, outputs) = source.shape, indices.shape
+    # A block of a table should stay in the cache from channel to channel.
+    output_block = even_block(outputs, outputs if action == "scatter" else 1024 if inner == 1 else GRAIN // inner)
+    channel_block = even_block(channels, channels if action == "weigh" else GRAIN // (output_block * inner))
+    taps = Taps(
+        channels=channels,
+        size=size,
+        inner=inner,
+        taps=count if outputs else 0,
+        outputs=outputs,
+        channel_block=channel_block,
+        channel_blocks=max(1, ceiling(channels, channel_block)),
+        output_block=output_block,
+        output_blocks=max(1, ceiling(outputs, output_block)),
+    )
+    tasks, element = tables * taps.channel_blocks * taps.output_blocks, source.dtype.element
+    if action == "weigh":
+        return prepare(weigh_taps, tasks, taps.table(), element=element)
+    chosen = gather_taps if action == "gather" else scatter_taps
+    return prepare(chosen, tasks, taps.table(), element=element, wide=inner > 1)

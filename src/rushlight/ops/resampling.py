@@ -1,0 +1,83 @@
+"""Resizing one dimension at a time, by a table of the inputs and weights that make each output."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from rushlight.codegen import Type, Value, at_least, at_most, float64, int64, select
+from rushlight.codegen.maths import sin
+from rushlight.core.tensor import Tensor
+from rushlight.ops.base import Pointwise
+from rushlight.ops.packing import packed
+from rushlight.ops.ranges import arange
+from rushlight.ops.taps import cubic_far, cubic_near, gather_taps
+from rushlight.runtime import dtypes
+
+_RADIUS = {"linear": 1, "cubic": 2, "lanczos": 3}
+
+
+class Filter(NamedTuple):
+    """`kind` is "nearest", "nearest-exact", "linear", "cubic" or "lanczos". To `antialias`, it widens as images shrink."""
+
+    kind: str
+    align_corners: bool
+    antialias: bool
+
+
+def _floor(value: Value) -> Value:
+    whole = value.to(int64).to(value.type)
+    return select(whole > value, whole - 1, whole)
+
+
+def _response(distance: Value, kind: str, sharpness: float) -> Value:
+    distance = abs(distance)
+    if kind == "linear":
+        return at_least(1 - distance, 0)
+    if kind == "cubic":
+        inside = select(distance < 1, cubic_near(distance, sharpness), cubic_far(distance, sharpness))
+    else:
+        angle = distance * math.pi
+        inside = select(distance == 0, 1, 3 * sin(angle) * sin(angle / 3) / (angle * angle))
+    return select(distance < _RADIUS[kind], inside, 0)
+
+
+def _tap(output: Value, tap: Value, scale: Value, size: Value, filter: Filter, type: Type) -> tuple[Value, Value]:
+    """The index and weight of one of an output's taps. Positions round in the image's `type`, as PyTorch's do."""
+    output, scale, last = output.to(type), scale.to(type), size - 1
+    centre = scale * (output + 0.5)
+    if filter.kind.startswith("nearest"):
+        position = scale * output if filter.kind == "nearest" else centre
+        return at_most(_floor(position).to(float64), last), last.like(1)
+    if filter.antialias:
+        stretch = at_least(scale, 1)
+        reach = stretch * _RADIUS[filter.kind]
+        index = at_least(_floor(centre - reach + 0.5), 0).to(float64) + tap
+        inside = (index < _floor(centre + reach + 0.5).to(float64)) & (index <= last)
+        weight = _response((index - centre.to(float64) + 0.5) / stretch.to(float64), filter.kind, -0.5)
+        return select(inside, index, -1), select(inside, weight, 0)
+    position = (scale * output if filter.align_corners else centre - 0.5).to(float64)
+    position = at_least(position, 0) if filter.kind == "linear" else position
+    base, offset = at_most(_floor(position), last), tap + (1 - _RADIUS[filter.kind])
+    weight = _response(at_most(position - base, 1) - offset, filter.kind, -0.75)
+    return at_most(at_least(base + offset, 0), last), weight
+
+
+_entries = Pointwise(
+    "resampling_table",
+    lambda output, tap, scale, size, *, filter, type, part: _tap(output, tap, scale, size, filter, type)[part],
+)
+
+
+def resample(input: Tensor, dim: int, outputs: int, scale: float, filter: Filter) -> Tensor:
+    """Resize a dimension of a contiguous float32 or float64 tensor. `scale` is the step between outputs, in inputs."""
+    shape, options = input._layout.shape, dict[str, Any](dtype=dtypes.float64, device=input.device)
+    radius = _RADIUS.get(filter.kind, 0)
+    taps = min(2 * math.ceil(radius * max(scale, 1)) + 1, shape[dim]) if filter.antialias else 2 * radius or 1
+    operands = (arange(outputs, **options), arange(taps, **options).view(1, taps, 1), float(scale), float(shape[dim]))
+    indices, weights = (_entries(*operands, filter=filter, type=input.dtype.element, part=part) for part in (0, 1))
+    if filter.antialias:
+        weights = weights / weights.sum(1, keepdim=True)
+    source = input.view(1, math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
+    result = gather_taps(source, packed(weights, input.dtype), packed(indices, dtypes.int64))
+    return result.view(*shape[:dim], outputs, *shape[dim + 1 :])
