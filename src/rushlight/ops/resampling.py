@@ -18,7 +18,7 @@ _RADIUS = {"linear": 1, "cubic": 2, "lanczos": 3}
 
 
 class Filter(NamedTuple):
-    """`kind` is "nearest", "nearest-exact", "linear", "cubic" or "lanczos". To `antialias`, it widens as images shrink."""
+    """`kind` is "nearest", "nearest-exact", "linear", "cubic" or "lanczos". `antialias` widens it for shrinking."""
 
     kind: str
     align_corners: bool

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn._reduction import reduced, resolve_reduction
 from rushlight.ops import class_loss
 from rushlight.ops.base import function
+from rushlight.ops.matmul import linear
 from rushlight.runtime import dtypes
 
-__all__ = ["cross_entropy", "log_softmax", "nll_loss", "softmax", "softmin"]
+__all__ = ["cross_entropy", "linear_cross_entropy", "log_softmax", "nll_loss", "softmax", "softmin"]
 
 
 def _chosen_dim(input: Tensor, dim: int | None, stacklevel: int) -> int:
@@ -94,3 +96,35 @@ def cross_entropy(
             raise RuntimeError(f"expected a weight for each of {classes} classes, but got shape {list(weight.shape)}")
         terms = terms * weight.reshape(classes, *[1] * (input.ndim - 2))
     return reduced(-terms.sum(dim), reduction)
+
+
+@function
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Any = None,
+) -> Tensor:
+    """`cross_entropy` of the logits that a weight [classes, ..., features] gives an input [batch, features].
+
+    The logits are always computed whole, so `options` for working in chunks only bring a warning.
+    """
+    if input.ndim not in (1, 2) or linear_weight.ndim < 2 or (input.ndim == 1 and linear_weight.ndim > 2):
+        raise RuntimeError(
+            "expected an input [batch, features] and a weight [classes, ..., features], or [features] and "
+            f"[classes, features], but got shapes {list(input.shape)} and {list(linear_weight.shape)}"
+        )
+    shape = linear_weight.shape[:-1]
+    if linear_bias is not None and linear_bias.shape != shape:
+        raise RuntimeError(f"expected linear_bias of shape {list(shape)}, but got {list(linear_bias.shape)}")
+    if options is not None:
+        warnings.warn("linear_cross_entropy: `options` are not supported: the logits are computed whole", stacklevel=3)
+    logits = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy(logits.unflatten(-1, shape), target, weight, None, ignored, None, reduction, label_smoothing)
