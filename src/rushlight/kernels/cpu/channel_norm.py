@@ -50,13 +50,14 @@ class Sets(Record):
     channels: Field
     set_stride: Field
     plane_stride: Field
+    ahead: Field  # from an element to one that is needed soon, where the processor would not guess it
 
 
 class _Set:
     def __init__(self, sets: Sets, number: Value, element: Type, grouped: bool) -> None:
         self.number, self.grouped, self.lanes = number, grouped, vector_lanes(element)
         self.planes, self.area, self.stride = sets.planes, sets.area, sets.plane_stride
-        self.start, self.size = number * sets.set_stride, self.planes * self.area
+        self.start, self.size, self.ahead = number * sets.set_stride, self.planes * self.area, sets.ahead
         self.sample, self.first_channel = divide(number * self.planes, sets.channels) if grouped else (0, number)
 
     def channel(self, plane: Value) -> Value:
@@ -66,11 +67,15 @@ class _Set:
         for span in spans(self.area, self.lanes):
             yield span.at(self.start + plane * self.stride + span.start)
 
-    def sums(self, start: Operand, stop: Operand, terms: Callable[[Span], Sequence[Value]]) -> list[Value]:
-        """The sums of two terms over a range of planes."""
+    def sums(
+        self, start: Operand, stop: Operand, terms: Callable[[Span], Sequence[Value]], fetches: Sequence[Pointer]
+    ) -> list[Value]:
+        """The sums of two terms over a range of planes. Meanwhile the tensors in `fetches` are sent for."""
         totals = [Variable(constant(0, float64, self.lanes)) for _ in range(2)]
         for plane in loop(start, stop):
             for span in self.spans(plane):
+                for pointer in fetches:
+                    (pointer + span.start + self.ahead).prefetch(2)
                 for total, term in zip(totals, terms(span)):
                     total.value += span.keep(term).to(float64)
         return [lane_sum(total.value) for total in totals]
@@ -109,7 +114,7 @@ def channel_norm(
     def normalise(members: _Set) -> None:
         if measures:
             origin = source.gather(members.start, members.size > 0)
-            total, squares = members.sums(0, members.planes, lambda span: powers(source[span], origin))
+            total, squares = members.sums(0, members.planes, lambda at: powers(source[at], origin), [source, result])
             mean, variance = mean_and_variance(total, squares, origin, members.size)
         else:
             mean, variance = given_means.cast(type)[members.number], given_variances.cast(type)[members.number]
@@ -149,8 +154,12 @@ def channel_norm_backward(
         inverse = inverse_deviation(variances.cast(type)[members.number], epsilon)
         offset, slope = Variable(constant(0, float64)), Variable(constant(0, float64))
         together = 1 if grouped else members.planes
+
+        def terms(span: Span) -> list[Value]:
+            return [grad[span], grad[span] * (source[span] - mean)]
+
         for plane in loop(members.planes if grouped else 1):
-            total, moment = members.sums(plane, plane + together, lambda at: [grad[at], grad[at] * (source[at] - mean)])
+            total, moment = members.sums(plane, plane + together, terms, [grad, source, result])
             place = members.sample * 2 * sets.channels + members.channel(plane)
             weight_grad.cast(type)[place], bias_grad.cast(type)[place] = moment * inverse, total
             factor = _parameter(weight.cast(type), members.channel(plane), 1).to(float64)
@@ -173,6 +182,10 @@ def _cut(layout: Layout, groups: int | None) -> tuple[int, Table]:
     else:
         planes = channels // groups
         sets = Sets(count=batch * groups, planes=planes, set_stride=planes * area, plane_stride=area)
+    if groups is not None or area > 4096:
+        sets.ahead = 512
+    else:  # a small plane's neighbour belongs to the next set
+        sets.ahead = sets.plane_stride if area >= 512 else max(area, 32)
     sets.area, sets.channels = area, max(channels, 1)
     sets.block = even_block(sets.count, max(GRAIN // max(sets.planes * area, 1), sets.count // 1024))
     return max(1, ceiling(sets.count, sets.block)), sets.table()

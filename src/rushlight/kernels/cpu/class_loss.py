@@ -56,7 +56,7 @@ class _Targets:
 def _cross_entropy(line: Line, scores: Pointer, targets: _Targets, smoothing: Value | None) -> tuple[Value, Value]:
     """A line's weighted loss and its log-sum-exp."""
     largest = line.largest(scores)
-    log_total = log(line.sums(1, lambda span, _: [exp(scores[span] - largest)])[0].to(line.type))
+    log_total = log(line.sums(1, lambda span, _: [exp(scores[span] - largest)], [scores])[0].to(line.type))
     loss = (log_total - (line.picked(scores, targets.classes, targets.counts) - largest)) * targets.weight
     if smoothing is not None:
         (spread,) = line.sums(1, lambda span, along: [targets.weighed(log_total - (scores[span] - largest), along)])

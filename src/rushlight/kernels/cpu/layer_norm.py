@@ -25,13 +25,13 @@ from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
 
 
-def _statistics(line: Line, source: Pointer, centred: bool) -> tuple[Value, Value]:
+def _statistics(line: Line, source: Pointer, result: Pointer, centred: bool) -> tuple[Value, Value]:
     zero = constant(0, line.type)
     if not centred:
-        (squares,) = line.sums(1, lambda span, _: powers(source[span], zero)[1:])
+        (squares,) = line.sums(1, lambda span, _: powers(source[span], zero)[1:], [source, result])
         return zero, squares / line.length.to(float64)
     origin = source.gather(line.start, line.length > 0)
-    total, squares = line.sums(2, lambda span, _: powers(source[span], origin))
+    total, squares = line.sums(2, lambda span, _: powers(source[span], origin), [source, result])
     return mean_and_variance(total, squares, origin, line.length)
 
 
@@ -53,7 +53,7 @@ def layer_norm(
 ) -> None:
     means, variances, weight, bias = (each.cast(element.computed) for each in (means, variances, weight, bias))
     for line in each_line(lines, element, across=False):
-        mean, variance = _statistics(line, source, centred)
+        mean, variance = _statistics(line, source, result, centred)
         means[line.own], variances[line.own] = mean, variance
         mean, scale = mean.to(element), inverse_deviation(variance, epsilon).to(element)
         for span, along in line:
@@ -82,7 +82,7 @@ def layer_norm_backward(
     """If it `learns`, each task adds its rows' shares of the weight's and bias's gradients into its own `parts`."""
     means, variances, weight, parts = (each.cast(element.computed) for each in (means, variances, weight, parts))
     weight_part = parts + 2 * task() * lines.length
-    bias_part = weight_part + lines.length
+    bias_part, share = weight_part + lines.length, 1 / lines.length.to(float64)
     if learns:
         for span in spans(2 * lines.length, vector_lanes(element)):
             weight_part[span] = 0
@@ -94,7 +94,8 @@ def layer_norm_backward(
             upstream = grad[span] * weight[along] if weighted else grad[span]
             return [upstream, upstream * ((source[span] - mean) * scale)]
 
-        offset, slope = ((total / line.length.to(float64)).to(element) for total in line.sums(2, terms))
+        totals = line.sums(2, terms, [grad, source, result])
+        offset, slope = ((total * share).to(element) for total in totals)
         for span, along in line:
             given, normal = grad[span], (source[span] - mean) * scale
             upstream = given * weight[along] if weighted else given

@@ -69,10 +69,17 @@ class Line:
             else:
                 yield along.at(self.start + along.start), along
 
-    def sums(self, count: int, terms: Callable[[Span, Span], Sequence[Value]]) -> list[Value]:
-        """The sums of `count` terms over the line, in float64 so that no length makes them stall."""
+    def sums(
+        self, count: int, terms: Callable[[Span, Span], Sequence[Value]], fetches: Sequence[Pointer] = ()
+    ) -> list[Value]:
+        """The sums of `count` terms over the line, in float64 so that no length makes them stall.
+
+        Memory would idle meanwhile, so the next line of each tensor in `fetches` is sent for.
+        """
         totals = [Variable(constant(0, float64, self.lanes)) for _ in range(count)]
         for span, along in self:
+            for pointer in fetches:
+                (pointer + span.start + (self.lanes if self.across else self.length)).prefetch(2)
             for total, term in zip(totals, terms(span, along), strict=True):
                 total.value += span.keep(term).to(float64)
         return [total.value if self.across else lane_sum(total.value) for total in totals]

@@ -247,6 +247,8 @@ def max_pool_backward(
                 position = indices.cast(index_type)[output * inner + channel].to(int64)
                 with when((position >= 0) & (position < volume)):  # a dilated window can lie wholly in the padding
                     target[position * inner + channel] += grad[output * inner + channel]
+                if not channels_last:  # the next plane arrives while this one is worked on
+                    (target + volume + position).prefetch(2)
 
 
 @kernel

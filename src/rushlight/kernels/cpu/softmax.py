@@ -22,7 +22,7 @@ def softmax(lines: Lines, result: Pointer, source: Pointer, *, element: Type, ac
                 result[span] = value
             return [value]
 
-        total = line.sums(1, exponential)[0].to(element)
+        total = line.sums(1, exponential, [source, result])[0].to(element)
         correction = log(total) if logarithm else 1 / total
         for span, _ in line:
             if logarithm:
@@ -35,8 +35,11 @@ def softmax(lines: Lines, result: Pointer, source: Pointer, *, element: Type, ac
 def softmax_backward(
     lines: Lines, result: Pointer, grad: Pointer, output: Pointer, *, element: Type, across: bool, logarithm: bool
 ) -> None:
+    def term(span: Span, along: Span) -> list[Value]:
+        return [grad[span] if logarithm else grad[span] * output[span]]
+
     for line in each_line(lines, element, across):
-        total = line.sums(1, lambda span, _: [grad[span] if logarithm else grad[span] * output[span]])[0].to(element)
+        total = line.sums(1, term, [grad, output, result])[0].to(element)
         for span, _ in line:
             if logarithm:
                 result[span] = fma(exp(output[span]), -total, grad[span])

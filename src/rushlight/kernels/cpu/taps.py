@@ -6,6 +6,7 @@ A source is [tables, channels, size, inner] and a result [tables, channels, outp
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from rushlight.codegen import (
@@ -17,10 +18,12 @@ from rushlight.codegen import (
     Value,
     Variable,
     at_most,
+    branches,
     constant,
     fma,
     kernel,
     loop,
+    select,
     spans,
     task,
     vector_lanes,
@@ -53,6 +56,7 @@ class _Share:
         self.table, self.channel_block = divide(rest, taps.channel_blocks)
         self.taps, self.first = taps, block * taps.output_block
         self.count, self.size = at_most(taps.output_block, taps.outputs - self.first), taps.size
+        self.start = self.table * taps.taps * taps.outputs + self.first
 
     def planes(self) -> Iterator[tuple[Value, Value]]:
         """Where each channel starts in the source, and where its share starts in the result."""
@@ -61,42 +65,59 @@ class _Share:
             plane = self.table * taps.channels + channel
             yield plane * self.size * taps.inner, (plane * taps.outputs + self.first) * taps.inner
 
-    def rows(self) -> Iterator[Value]:
+    def rows(self, step: int = 1) -> Iterator[Value]:
         """Where each tap's share starts in the indices and the weights."""
-        outputs, count = self.taps.outputs, self.taps.taps
-        start = self.table * count * outputs + self.first
-        return loop(start, start + count * outputs, outputs)
+        outputs = self.taps.outputs
+        return loop(self.start, self.start + self.taps.taps * outputs, step * outputs)
 
     def holds(self, index: Value) -> Value:
         return (index >= 0) & (index < self.size)
 
 
 @kernel
-def gather_taps(
-    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Indices, *, element: Type, wide: bool
+def gather_elements(
+    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Indices, *, element: Type
 ) -> None:
-    """Vectors run along `inner` if that is `wide`, and otherwise along the outputs."""
-    share, lanes, inner = _Share(taps), vector_lanes(element), taps.inner
+    """Where `inner` is 1, vectors run along the outputs."""
+    share = _Share(taps)
     for read, written in share.planes():
-        for output in spans(share.count, 1 if wide else lanes):
-            for span in spans(inner, lanes) if wide else [output]:
-                total = Variable(constant(-0.0, element, lanes))
-                for row in share.rows():
-                    index, weight = (indices + row)[output], (weights + row)[output]
-                    if wide:
-                        with when(share.holds(index)):
-                            total.value = fma((source + read + index * inner)[span], weight, total.value)
-                    else:
-                        picked = (source + read).gather(index, share.holds(index) & span.exists)
-                        total.value = fma(picked, weight, total.value)
-                (result + written + (output.start * inner if wide else 0))[span] = total.value
+        for span in spans(share.count, vector_lanes(element)):
+            total = Variable(constant(-0.0, element, span.lanes))
+            for row in share.rows():
+                index = (indices + row)[span]
+                picked = (source + read).gather(index, share.holds(index) & span.exists)
+                total.value = fma(picked, (weights + row)[span], total.value)
+            (result + written)[span] = total.value
+
+
+@kernel
+def gather_rows(
+    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Indices, *, element: Type, group: int
+) -> None:
+    """Vectors run along `inner`. Each pass over an output row adds a `group` of taps, which divides their count."""
+    share, inner, outputs = _Share(taps), taps.inner, taps.outputs
+    for read, written in share.planes():
+        for output in loop(share.count):
+            target = result + written + output * inner
+            for row in share.rows(group):
+                places = [row + tap * outputs + output for tap in range(group)]
+                picks = [(share.holds(indices[place]), indices[place], weights[place]) for place in places]
+                picks = [
+                    (holds, source + read + select(holds, index, 0) * inner, weight) for holds, index, weight in picks
+                ]
+                for first in branches(row == share.start):
+                    for span in spans(inner, vector_lanes(element)):
+                        total = constant(-0.0, element) if first else target[span]
+                        for holds, picked, weight in picks:
+                            total = fma(select(holds, picked[span], 0), weight, total)
+                        target[span] = total
 
 
 @kernel
 def scatter_taps(
     taps: Taps, result: Pointer, grad: Pointer, weights: Pointer, indices: Indices, *, element: Type, wide: bool
 ) -> None:
-    """The transpose of `gather_taps`. A task has all the outputs of its channels."""
+    """The transpose of gathering. A task has all the outputs of its channels, and `inner` is 1 unless `wide`."""
     share, lanes, inner = _Share(taps), vector_lanes(element), taps.inner if wide else 1
     for written, read in share.planes():
         for span in spans(share.size * inner, lanes):
@@ -143,5 +164,8 @@ def plan(action: str, source: Layout, indices: Layout) -> Run:
     tasks, element = tables * taps.channel_blocks * taps.output_blocks, source.dtype.element
     if action == "weigh":
         return prepare(weigh_taps, tasks, taps.table(), element=element)
-    chosen = gather_taps if action == "gather" else scatter_taps
-    return prepare(chosen, tasks, taps.table(), element=element, wide=inner > 1)
+    if action == "scatter":
+        return prepare(scatter_taps, tasks, taps.table(), element=element, wide=inner > 1)
+    if inner == 1:
+        return prepare(gather_elements, tasks, taps.table(), element=element)
+    return prepare(gather_rows, tasks, taps.table(), element=element, group=math.gcd(count, 4))

@@ -70,7 +70,10 @@ def _resized(input: Tensor, sizes: Sequence[int], factors: Sequence[float | None
     short_way = (len(sizes) == 2 and sum(sizes) <= 128) or (channels_last and layout.shape[1] > 3)
     order, first = (channels_last_order(layout.ndim), 1) if channels_last else (range(layout.ndim), 2)
     result = start = packed(input.permute(*order), dtypes.float32 if is_bytes else computed_dtype(input.dtype))
-    for dim in reversed(range(len(sizes))):
+    # The last dimension is the slow one to resize, so it goes while the tensor is smallest. Bytes round after each
+    # step, so they keep PyTorch's order.
+    shrinks = math.prod(sizes[:-1]) < math.prod(layout.shape[2:-1]) and not is_bytes
+    for dim in range(len(sizes))[:: 1 if shrinks else -1]:
         scale = _scale(layout.shape[2 + dim], sizes[dim], factors[dim], filter, short_way and filter.kind == "nearest")
         if scale is not None:
             result = resample(result, first + dim, sizes[dim], scale, filter)
