@@ -104,13 +104,18 @@ def test_variance_does_not_cancel(norm):
     np.testing.assert_allclose(norm(rl.tensor(values)).numpy(), standardised(values.astype(float), 1), atol=1e-3)
 
 
-def test_channels_last_stays_so():
-    values = np.random.default_rng(0).normal(size=(2, 19, 3, 5))
-    x = rl.tensor(values).contiguous(memory_format=rl.channels_last)
-    result = F.batch_norm(x, None, None, training=True)
-    assert result.stride() == F.group_norm(x, 1).stride() == x.stride()
-    assert_matches(result, batch_norm(values, None, None, training=True))
-    check_gradients(lambda x: F.batch_norm(x, None, None, training=True), [x])
+@pytest.mark.parametrize(
+    "norm",
+    [lambda x, *affine: F.batch_norm(x, None, None, *affine, True), lambda x, *affine: F.group_norm(x, 3, *affine)],
+    ids=["batch", "group"],
+)
+def test_channels_last_stays_so(norm):
+    random = np.random.default_rng(0)
+    plain, *affine = (rl.tensor(random.normal(size=shape) + 100) for shape in [(2, 21, 3, 5), 21, 21])
+    x = plain.contiguous(memory_format=rl.channels_last)
+    assert norm(x, *affine).stride() == x.stride()
+    assert_matches(norm(x, *affine), norm(plain, *affine))
+    check_gradients(norm, [x, *affine], tolerance=1e-5)
 
 
 @pytest.mark.parametrize(("momentum", "shares"), [(0.1, (0.81, 0.09, 0.1)), (None, (0, 0.5, 0.5))])

@@ -18,24 +18,24 @@ from rushlight.runtime.layouts import Layout
 
 
 class ClassLossBackward(Primitive):
-    """Takes the loss's gradient, the other results of `ClassLoss`, and its operands."""
+    """Takes the loss's gradient, the state that `ClassLoss` gave, and its operands."""
 
     def infer(self, *operands: Any, scores: Layout, **_: Any) -> Layout:
         return scores
 
     def lower(self, kernels: Kernels, outputs: Any, *operands: Any, scores: Layout, **attributes: Any) -> Run:
-        return kernels.class_loss.plan_backward(scores, weighted=operands[5] is not None, **attributes)
+        return kernels.class_loss.plan_backward(scores, weighted=operands[4] is not None, **attributes)
 
 
 class ClassLoss(Primitive):
     """`(scores, target, weight, ignore_index, smoothing, reduction=, smoothed=)`, with contiguous tensors.
 
-    The results are the loss, each sample's log-sum-exp if the scores are `logits`, and a reduced loss's divisor.
+    It gives the loss and a state: a reduced loss's divisor and then, for `logits`, each sample's log-sum-exp.
     """
 
     def __init__(self, name: str, logits: bool) -> None:
         super().__init__(name)
-        self.logits, self.saved = logits, (1, 2, -2, -1, *[0] * logits)
+        self.logits, self.saved = logits, (1, 2, -1, *[0] * logits)
 
     def infer(self, scores: Layout, target: Layout, weight: Any, *_: Any, reduction: str, smoothed: bool) -> Any:
         computed_dtype(scores.dtype)
@@ -53,10 +53,8 @@ class ClassLoss(Primitive):
                 f"weight tensor should be defined either for all {classes} classes or no classes but got weight "
                 f"tensor of shape: {list(weight.shape)}"
             )
-        normalisers = scores.new(target.shape, dtypes.float64) if self.logits else None
-        if reduction == "none":
-            return scores.new(target.shape), normalisers, None
-        return scores.new(()), normalisers, scores.new((), dtypes.float64)
+        state = scores.new((1 + target.numel * self.logits,), dtypes.float64)
+        return scores.new(target.shape if reduction == "none" else ()), state
 
     def lower(self, kernels: Kernels, outputs: Any, scores: Layout, *operands: Any, **attributes: Any) -> Run:
         return kernels.class_loss.plan(scores, weighted=operands[1] is not None, logits=self.logits, **attributes)
@@ -68,19 +66,19 @@ class ClassLoss(Primitive):
 
     def gradient(self, call: Call, grad: Tensor, **attributes: Any) -> Gradients:
         if thread.records_gradients:
-            return (self._composed_gradient(call, grad),)
+            return (self._composed_gradient(call, grad, attributes["reduction"]),)
         layout = call.layouts[0].new(call.layouts[0].shape)
-        operands = (packed(grad), *call.results[1:], *call.operands)
+        operands = (packed(grad), call.results[1], *call.operands)
         return (_backward(*operands, scores=layout, logits=self.logits, **attributes),)
 
-    def _composed_gradient(self, call: Call, grad: Tensor) -> Tensor:
-        (scores, target, weight, ignored, smoothing), divisor = call.operands, call.results[2]
+    def _composed_gradient(self, call: Call, grad: Tensor, reduction: str) -> Tensor:
+        scores, target, weight, ignored, smoothing = call.operands
         classes, target = call.layouts[0].shape[1], target.unsqueeze(1)
         along = (classes, *[1] * (target.ndim - 2))
         wanted = (arange(classes, device=grad.device).view(along) == target).to(grad.dtype)
         wanted = wanted * (1 - smoothing) + smoothing / max(classes, 1)
         wanted = wanted if weight is None else wanted * weight.view(along)
-        scale = grad.unsqueeze(1) if divisor is None else grad / divisor
+        scale = grad.unsqueeze(1) if reduction == "none" else grad / call.results[1][0]
         wanted = wanted * scale.expand(target.shape).masked_fill(target == ignored, 0)
         return scores.softmax(1) * wanted.sum(1, keepdim=True) - wanted if self.logits else -wanted
 
@@ -101,9 +99,8 @@ def class_loss(
     if scores.ndim == 1:
         if target.ndim > 1 or target.numel() != 1:
             raise ValueError(f"For 1D input, the target must have one element, but got shape {list(target.shape)}")
-        return class_loss(primitive, scores[None], target.reshape(1), weight, ignore_index, reduction, smoothing)[
-            0 if reduction == "none" else ...
-        ]
+        loss = class_loss(primitive, scores[None], target.reshape(1), weight, ignore_index, reduction, smoothing)
+        return loss.reshape(())
     if weight is not None:
         if weight.requires_grad and thread.records_gradients:
             raise RuntimeError("the loss is not differentiable with respect to 'weight', which cannot require grad")

@@ -125,8 +125,7 @@ def group_norm(
     """Normalise each sample's channels in `num_groups` groups, then scale and shift each channel."""
     _check_channels(input)
     (groups,) = as_sizes([num_groups])
-    output = normalizers.group_norm(packed(input), *_parameters(input, weight, bias), eps, groups=groups)[0]
-    return formatted_as(output, input)
+    return normalizers.group_norm(packed_image(input), *_parameters(input, weight, bias), eps, groups=groups)[0]
 
 
 @function

@@ -7,7 +7,6 @@ gives the output, and the mean and biased variance that it used.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rushlight.core.modes import thread
@@ -57,7 +56,7 @@ class Norm(Primitive):
         self.centred, self.backward = centred, NormBackward(self)
 
     def output_layout(self, input: Layout) -> Layout:
-        return input.new(input.shape)
+        return input.new(input.shape) if input.contiguous else input.like()
 
     def parameter_shape(self, input: Layout, **attributes: Any) -> Shape:
         return input.shape[1:2]
@@ -141,6 +140,10 @@ def _planes(input: Layout) -> Layout:
     return input.new((*input.shape[:2], math.prod(input.shape[2:])))
 
 
+def _pixels(input: Layout) -> Layout:
+    return input.new((input.shape[0], math.prod(input.shape[2:]), input.shape[1]))
+
+
 def _columns(input: Layout) -> Layout | None:
     """The input as a matrix with a column for each channel, if that is how it lies."""
     if not input.numel or (input.contiguous and math.prod(input.shape[2:]) > 1):
@@ -154,9 +157,6 @@ class BatchNorm(Norm):
     def geometry(self, input: Layout, *, measures: bool) -> Geometry:
         return Geometry(_planes(input).shape, (0, 2), (input.shape[1], 1))
 
-    def output_layout(self, input: Layout) -> Layout:
-        return input.new(input.shape) if input.contiguous else input.like()
-
     def lower(self, kernels: Kernels, outputs: Any, input: Layout, *operands: Any, measures: bool) -> Run:
         if matrix := _columns(input):
             return kernels.column_norm.plan(matrix, operands[0] is not None, operands[1] is not None, measures)
@@ -169,7 +169,7 @@ class BatchNorm(Norm):
 
 
 class GroupNorm(Norm):
-    """Normalises each of a sample's `groups` of channels."""
+    """Normalises each of a sample's `groups` of channels. The input may be channels-last."""
 
     def geometry(self, input: Layout, *, groups: int) -> Geometry:
         if groups <= 0 or input.shape[1] % groups:
@@ -180,11 +180,17 @@ class GroupNorm(Norm):
         batch, channels, area = _planes(input).shape
         return Geometry((batch, groups, channels // groups, area), (2, 3), (groups, channels // groups, 1))
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], input: Layout, *_: Any, groups: int) -> Run:
+    def lower(
+        self, kernels: Kernels, outputs: Any, input: Layout, weight: Any, bias: Any, eps: Any, groups: int
+    ) -> Run:
+        if not input.contiguous:
+            return kernels.column_norm.plan_grouped(_pixels(input), groups, weight is not None, bias is not None)
         run = kernels.channel_norm.plan(_planes(input), groups, measures=True)
         return lambda *arguments: run(*arguments, None, None)
 
     def lower_backward(self, kernels: Kernels, input: Layout, weighted: bool, *, learns: Any, groups: int) -> Run:
+        if not input.contiguous:
+            return kernels.column_norm.plan_grouped_backward(_pixels(input), groups, weighted)
         return kernels.channel_norm.plan_backward(_planes(input), groups, measures=True)
 
 

@@ -1,11 +1,12 @@
 """Cross-entropy and negative log-likelihood for class indices.
 
 Scores are `logits`, or else log-probabilities already. Log-probabilities are never stored: backward finds them again
-from the logits and each line's log-sum-exp.
+from the logits and each line's log-sum-exp. The `state` holds a reduced loss's divisor, and then those.
 """
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from rushlight.codegen import (
@@ -19,6 +20,7 @@ from rushlight.codegen import (
     Type,
     Value,
     Variable,
+    branches,
     constant,
     float64,
     fma,
@@ -64,11 +66,18 @@ def _cross_entropy(line: Line, scores: Pointer, targets: _Targets, smoothing: Va
     return loss, largest.to(float64) + log_total.to(float64)
 
 
+def _finish(mean: Value, result: Pointer, state: Pointer, loss: Value, weight: Value) -> None:
+    state[0] = select(mean != 0, weight, 1)
+    result[0] = loss / state[0]
+
+
 @kernel
 def class_loss(
     lines: Lines,
-    result: Address,
-    normalisers: Reals,
+    mean: Index,
+    sums: Reals,
+    result: Pointer,
+    state: Reals,
     scores: Pointer,
     classes: Indices,
     weights: Address,
@@ -76,14 +85,14 @@ def class_loss(
     smoothing: Real,
     *,
     element: Type,
-    across: bool,
+    across: int,
     logits: bool,
     weighted: bool,
     smoothed: bool,
     reduced: bool,
 ) -> None:
-    """The result is each line's loss or, if `reduced`, each task's sums of the losses and of their weights."""
-    totals = [Variable(constant(0, float64)) for _ in range(2)]
+    """If `reduced`, each task puts its totals of the losses and of their weights in `sums`. A lone task needs none."""
+    totals, normalisers = [Variable(constant(0, float64)) for _ in range(2)], state + 1
     for line in each_line(lines, element, across):
         targets = _Targets(line, classes, ignored, weights if weighted else None)
         if logits:
@@ -95,20 +104,22 @@ def class_loss(
             for total, term in zip(totals, (loss, targets.weight)):
                 total.value += lane_sum(term.to(float64))
         else:
-            result.cast(element)[line.own] = loss
+            result[line.own] = loss
     if reduced:
-        for number, total in enumerate(totals):
-            result.cast(float64)[2 * task() + number] = total.value
+        for alone in branches(sums.address == 0):
+            if alone:
+                _finish(mean, result, state, totals[0].value, totals[1].value)
+            else:
+                sums[2 * task()], sums[2 * task() + 1] = totals[0].value, totals[1].value
 
 
 @kernel
-def finish_loss(parts: Index, mean: Index, result: Pointer, divisor: Reals, sums: Reals, *, element: Type) -> None:
+def finish_loss(parts: Index, mean: Index, sums: Reals, result: Pointer, state: Reals, *, element: Type) -> None:
     loss, weight = Variable(constant(0, float64)), Variable(constant(0, float64))
     for part in loop(parts):
         loss.value += sums[2 * part]
         weight.value += sums[2 * part + 1]
-    divisor[0] = select(mean != 0, weight.value, 1)
-    result[0] = loss.value / divisor[0]
+    _finish(mean, result, state, loss.value, weight.value)
 
 
 @kernel
@@ -116,8 +127,7 @@ def class_loss_backward(
     lines: Lines,
     result: Pointer,
     grad: Pointer,
-    normalisers: Reals,
-    divisor: Reals,
+    state: Reals,
     scores: Pointer,
     classes: Indices,
     weights: Address,
@@ -125,20 +135,20 @@ def class_loss_backward(
     smoothing: Real,
     *,
     element: Type,
-    across: bool,
+    across: int,
     logits: bool,
     weighted: bool,
     smoothed: bool,
     reduced: bool,
 ) -> None:
-    all_weights = Variable(lines.length.to(float64))
+    all_weights, normalisers = Variable(lines.length.to(float64)), state + 1
     if smoothed and weighted:
         all_weights.value = 0
         for number in loop(lines.length):
             all_weights.value += weights.cast(element.computed)[number].to(float64)
     for line in each_line(lines, element, across):
         targets = _Targets(line, classes, ignored, weights if weighted else None)
-        scale = select(targets.counts, grad[0] / divisor[0].to(element) if reduced else grad[line.own], 0)
+        scale = select(targets.counts, grad[0] / state[0].to(element) if reduced else grad[line.own], 0)
         on_target = on_all = scale * targets.weight
         if smoothed:
             on_target = on_target * (1 - smoothing).to(element)
@@ -156,16 +166,17 @@ def class_loss_backward(
 
 
 def plan(scores: Layout, reduction: str, **fixed: bool) -> Run:
-    """The run takes the loss, the log-sum-exps and the loss's divisor, and then the operands."""
     (tasks, lines, across), element, reduced = cut(scores.shape, 1), scores.dtype.element, reduction != "none"
-    first = prepare(class_loss, tasks, lines, element=element, across=across, reduced=reduced, **fixed)
-    if not reduced:
-        return lambda loss, normalisers, divisor, *operands: first(loss, normalisers, *operands)
+    first = prepare(
+        class_loss, tasks, lines, reduction == "mean", element=element, across=across, reduced=reduced, **fixed
+    )
+    if not reduced or tasks == 1:
+        return functools.partial(first, None)
     second = prepare(finish_loss, 1, tasks, reduction == "mean", element=element)
 
-    def run(loss: int, normalisers: int | None, divisor: int, *operands: Any) -> int | None:
+    def run(loss: int, state: int, *operands: Any) -> int | None:
         sums = Storage(16 * tasks)
-        return first(sums.address, normalisers, *operands) or second(loss, divisor, sums.address)
+        return first(sums.address, loss, state, *operands) or second(sums.address, loss, state)
 
     return run
 

@@ -52,7 +52,7 @@ def layer_norm(
     biased: bool,
 ) -> None:
     means, variances, weight, bias = (each.cast(element.computed) for each in (means, variances, weight, bias))
-    for line in each_line(lines, element, across=False):
+    for line in each_line(lines, element, across=0):
         mean, variance = _statistics(line, source, result, centred)
         means[line.own], variances[line.own] = mean, variance
         mean, scale = mean.to(element), inverse_deviation(variance, epsilon).to(element)
@@ -104,7 +104,7 @@ def layer_norm_backward(
                 weight_part[along] = fma(given, normal, weight_part[along])
                 bias_part[along] = bias_part[along] + given
 
-    for line in each_line(lines, element, across=False):
+    for line in each_line(lines, element, across=0):
         differentiate(line)
 
 

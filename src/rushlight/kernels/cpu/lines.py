@@ -1,6 +1,7 @@
 """Walking the lines along one dimension of contiguous tensors: what softmax, its losses and layer norm share.
 
-Vectors run along a line if its dimension is innermost, and otherwise `across` neighbouring lines.
+Vectors run along a line if its dimension is innermost. Otherwise they run across neighbouring lines, and `across` is
+the number of them side by side: several, where there is room, so that each step uses more of the memory it lands in.
 """
 
 from __future__ import annotations
@@ -42,24 +43,24 @@ class Lines(Record):
     block: Field
 
 
-def cut(shape: Sequence[int], dim: int, most_tasks: int = 4096) -> tuple[int, Table, bool]:
-    """The task count, the `Lines`, and whether vectors run across them."""
+def cut(shape: Sequence[int], dim: int, most_tasks: int = 4096) -> tuple[int, Table, int]:
+    """The task count, the `Lines`, and the value of `across`."""
     outer, length, inner = math.prod(shape[:dim]), math.prod(shape[dim : dim + 1]), math.prod(shape[dim + 1 :])
     width = 1 if inner == 1 else even_block(inner, GRAIN // max(length, 1), 64)
     strips = ceiling(inner, width)
     units = outer * strips
     block = even_block(units, max(GRAIN // max(length * min(width, inner), 1), ceiling(units, most_tasks)))
     lines = Lines(length=length, inner=inner, width=width, strips=strips, units=units, block=block)
-    return max(1, ceiling(units, block)), lines.table(), inner != 1
+    return max(1, ceiling(units, block)), lines.table(), 0 if inner == 1 else 4 if inner >= 256 else 1
 
 
 class Line:
     """One line, or a vector of neighbouring ones. `own` is its place in a tensor that has an element for each line."""
 
-    def __init__(self, lines: Lines, start: Value, own: Span, type: Type, across: bool) -> None:
+    def __init__(self, lines: Lines, start: Value, own: Span, type: Type, across: int) -> None:
         self.length, self.stride = lines.length, lines.inner
         self.start, self.own, self.type, self.across = start, own, type, across
-        self.lanes = vector_lanes(type)
+        self.lanes = own.lanes if across else vector_lanes(type)
 
     def __iter__(self) -> Iterator[tuple[Span, Span]]:
         """Each vector's place in the tensor, and its place along the line."""
@@ -79,7 +80,8 @@ class Line:
         totals = [Variable(constant(0, float64, self.lanes)) for _ in range(count)]
         for span, along in self:
             for pointer in fetches:
-                (pointer + span.start + (self.lanes if self.across else self.length)).prefetch(2)
+                for ahead in range(0, self.lanes, 64 // pointer.type.size):
+                    (pointer + span.start + (self.lanes if self.across else self.length) + ahead).prefetch(2)
             for total, term in zip(totals, terms(span, along), strict=True):
                 total.value += span.keep(term).to(float64)
         return [total.value if self.across else lane_sum(total.value) for total in totals]
@@ -96,7 +98,7 @@ class Line:
         return source.gather(self.own.at(self.start).positions + positions * self.stride, mask)
 
 
-def each_line(lines: Lines, element: Type, across: bool) -> Iterator[Line]:
+def each_line(lines: Lines, element: Type, across: int) -> Iterator[Line]:
     """This task's lines."""
     first, type = task() * lines.block, element.computed
     for unit in loop(first, at_most(first + lines.block, lines.units)):
@@ -104,7 +106,7 @@ def each_line(lines: Lines, element: Type, across: bool) -> Iterator[Line]:
             yield Line(lines, unit * lines.length, Span(unit, 1), type, across)
             continue
         outer, strip = divide(unit, lines.strips)
-        for columns in spans(at_most(lines.width, lines.inner - strip * lines.width), vector_lanes(type)):
+        for columns in spans(at_most(lines.width, lines.inner - strip * lines.width), across * vector_lanes(type)):
             column = strip * lines.width + columns.start
             own = columns.at(outer * lines.inner + column)
             yield Line(lines, outer * lines.length * lines.inner + column, own, type, across)

@@ -10,7 +10,7 @@ from rushlight.runtime.layouts import Layout
 
 
 @kernel
-def softmax(lines: Lines, result: Pointer, source: Pointer, *, element: Type, across: bool, logarithm: bool) -> None:
+def softmax(lines: Lines, result: Pointer, source: Pointer, *, element: Type, across: int, logarithm: bool) -> None:
     # A narrow result would round the exponentials before they are scaled, so then they are computed twice.
     keeps_exponentials = not logarithm and not element.is_narrow
     for line in each_line(lines, element, across):
@@ -33,7 +33,7 @@ def softmax(lines: Lines, result: Pointer, source: Pointer, *, element: Type, ac
 
 @kernel
 def softmax_backward(
-    lines: Lines, result: Pointer, grad: Pointer, output: Pointer, *, element: Type, across: bool, logarithm: bool
+    lines: Lines, result: Pointer, grad: Pointer, output: Pointer, *, element: Type, across: int, logarithm: bool
 ) -> None:
     def term(span: Span, along: Span) -> list[Value]:
         return [grad[span] if logarithm else grad[span] * output[span]]
