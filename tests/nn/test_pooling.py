@@ -60,10 +60,10 @@ def record(name, reference, *arguments, cases, **options):
 
 RECORDS = [
     record("max_pool1d", sliding, largest, 1, cases=[Case(Array(2, 3, 40), 3, 2, 1, 2)], dtypes=("bfloat16", "int8")),
-    record("max_pool2d", sliding, largest, 2, cases=[*PLANES, Case(Array(2, 9, 9), 3, 1, 1, 2)], order=2),
+    record("max_pool2d", sliding, largest, 2, cases=[*PLANES, Case(Array(2, 9, 9), 3, 1, 1, 2)]),
     record("max_pool3d", sliding, largest, 3, cases=[Case(Array(2, 2, 5, 4, 9), 3, 2, 1)]),
     record("avg_pool1d", sliding, mean, 1, cases=[Case(Array(2, 3, 40), 3, 2, 1)]),
-    record("avg_pool2d", sliding, mean, 2, cases=PLANES, order=2),
+    record("avg_pool2d", sliding, mean, 2, cases=PLANES),
     record("avg_pool3d", sliding, mean, 3, cases=[Case(Array(2, 2, 5, 4, 9), 3, 2, 1)]),
     *[record(f"adaptive_avg_pool{dims}d", adaptive, mean, cases=cases) for dims, cases in SIZES.items()],
     *[record(f"adaptive_max_pool{dims}d", adaptive, largest, cases=cases) for dims, cases in SIZES.items()],
@@ -83,7 +83,7 @@ def test_channels_last_stays_so(pool, combine):
     x = rl.tensor(values).contiguous(memory_format=rl.channels_last)
     assert pool(x, 3, 2, 1).is_contiguous(memory_format=rl.channels_last)
     assert_matches(pool(x, 3, 2, 1), sliding(combine, 2, values, 3, 2, 1))
-    check_gradients(lambda x: pool(x, 3, 2, 1), [x])
+    check_gradients(lambda x: pool(x, 3, 2, 1).square(), [x], order=2)
 
 
 def test_indices_at_ties_infinities_and_nan():

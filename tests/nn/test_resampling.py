@@ -49,7 +49,6 @@ RECORDS = [
             Case(Array(1, 2, 5, 7), (3, 11), mode="nearest-exact"),
             Case(Array(0, 2, 5, 7), (3, 11), mode="bilinear"),
         ],
-        order=2,
     ),
     Record(
         "nn.functional.grid_sample",

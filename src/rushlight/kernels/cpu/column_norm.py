@@ -22,7 +22,7 @@ _TWO_SUMS = Fold(lambda type: [(0, float64)] * 2, lambda a, b: [a[0] + b[0], a[1
 
 
 def _given(mean: Value, variance: Value, weight: Value | None, epsilon: Value) -> State:
-    inverse = inverse_deviation(variance, epsilon)
+    inverse = inverse_deviation(variance, epsilon).to(variance.type)
     return mean, variance, inverse if weight is None else inverse * weight
 
 

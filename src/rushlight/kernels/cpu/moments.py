@@ -35,7 +35,7 @@ def mean_and_variance(total: Value, squares: Value, origin: Value, count: Value)
 
 
 def inverse_deviation(variance: Value, epsilon: Value) -> Value:
-    return 1 / sqrt(variance.to(float64) + epsilon)
+    return 1 / sqrt(variance.to(float64) + epsilon.to(float64))
 
 
 @kernel
