@@ -64,3 +64,4 @@ from rushlight.ops.logic import *
 from rushlight.ops.powers import *
 from rushlight.ops.rounding import *
 from rushlight.ops.trigonometry import *
+from rushlight.ops.gamma_functions import *

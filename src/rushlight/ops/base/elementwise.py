@@ -147,7 +147,8 @@ class Binary(Protocol):
     def __call__(self, input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor: ...
 
 
-def _named(definition: Any, primitive: Pointwise, summary: str, module: str = "rushlight") -> Any:
+def named(definition: Any, primitive: Pointwise, summary: str, module: str = "rushlight") -> Any:
+    """Give a generated definition the name, docstring and public module that help and pickle look for."""
     definition.__name__ = definition.__qualname__ = primitive.name
     definition.__doc__, definition.__module__ = summary, module
     return definition
@@ -162,15 +163,15 @@ def _of_one(primitive: Pointwise) -> Callable[..., Tensor]:
 
 def unary(primitive: Pointwise, summary: str, writes: bool = True) -> Unary:
     """The function and method that just call a primitive of one operand, and the in-place method if it `writes`."""
-    public = operator(_named(_of_one(primitive), primitive, summary))
+    public = operator(named(_of_one(primitive), primitive, summary))
     if writes:
         in_place(public)
     return public
 
 
-def unary_function(primitive: Pointwise, summary: str, module: str) -> Unary:
-    """`unary` with no methods, for the given public module."""
-    return function(_named(_of_one(primitive), primitive, summary, module))
+def unary_function(primitive: Pointwise, summary: str) -> Unary:
+    """`unary` with no methods, for `rushlight.special`."""
+    return function(named(_of_one(primitive), primitive, summary, "rushlight.special"))
 
 
 def binary(primitive: Pointwise, summary: str, writes: bool = True) -> Binary:
@@ -179,7 +180,7 @@ def binary(primitive: Pointwise, summary: str, writes: bool = True) -> Binary:
     def definition(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
         return primitive(input, other, out=out)
 
-    public = operator(_named(definition, primitive, summary))
+    public = operator(named(definition, primitive, summary))
     if writes:
         in_place(public)
     return public
