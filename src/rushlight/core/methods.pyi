@@ -446,6 +446,10 @@ class TensorMethods:
         'A view of the diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.'
     def diagonal_scatter(self, src: Tensor, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
         'A copy with `src` on a diagonal.'
+    def digamma(self) -> Tensor:
+        'The derivative of `lgamma`.'
+    def digamma_(self) -> typing.Self:
+        'The derivative of `lgamma`. In place.'
     def dim(self) -> builtins.int:
         'The number of dimensions.'
     def dim_order(self) -> builtins.tuple[builtins.int, ...]:
@@ -588,6 +592,18 @@ class TensorMethods:
         '`sqrt(input ** 2 + other ** 2)`, without overflow on the way.'
     def hypot_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`sqrt(input ** 2 + other ** 2)`, without overflow on the way. In place.'
+    def i0(self) -> Tensor:
+        'The modified Bessel function of the first kind, of order 0.'
+    def i0_(self) -> typing.Self:
+        'The modified Bessel function of the first kind, of order 0. In place.'
+    def igamma(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        'The regularised lower incomplete gamma function of shape `input`, at `other`.'
+    def igamma_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        'The regularised lower incomplete gamma function of shape `input`, at `other`. In place.'
+    def igammac(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+        '`1 - igamma(input, other)`, accurate where that is small.'
+    def igammac_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+        '`1 - igamma(input, other)`, accurate where that is small. In place.'
     @builtins.property
     def imag(self) -> Tensor:
         "A view of a complex tensor's imaginary parts."
@@ -735,6 +751,10 @@ class TensorMethods:
         '`input <= other`.'
     def less_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input <= other`. In place.'
+    def lgamma(self) -> Tensor:
+        "The logarithm of the gamma function's magnitude."
+    def lgamma_(self) -> typing.Self:
+        "The logarithm of the gamma function's magnitude. In place."
     def log(self) -> Tensor:
         'The natural logarithm of each element.'
     def log10(self) -> Tensor:
@@ -847,6 +867,10 @@ class TensorMethods:
         '`input * other`. In place.'
     def mv(self, vec: Tensor) -> Tensor:
         'The product of a matrix and a vector.'
+    def mvlgamma(self, p: builtins.int) -> Tensor:
+        'The logarithm of the multivariate gamma function of dimension `p`, for elements above `(p - 1) / 2`.'
+    def mvlgamma_(self, p: builtins.int) -> typing.Self:
+        'The logarithm of the multivariate gamma function of dimension `p`, for elements above `(p - 1) / 2`. In place.'
     def nan_to_num(self, nan: builtins.float | None = ..., posinf: builtins.float | None = ..., neginf: builtins.float | None = ...) -> Tensor:
         'Replace NaN and the infinities; by default with zero and the extreme finite numbers.'
     def nan_to_num_(self, nan: builtins.float | None = ..., posinf: builtins.float | None = ..., neginf: builtins.float | None = ...) -> typing.Self:
@@ -918,6 +942,10 @@ class TensorMethods:
         'A copy in page-locked memory, which needs an accelerator.'
     def pinverse(self, rcond: builtins.float = ...) -> Tensor:
         'The Moore-Penrose pseudo-inverse. Singular values below `rcond` times the largest count as zero.'
+    def polygamma(self, n: builtins.int) -> Tensor:
+        'The `n`th derivative of `digamma`.'
+    def polygamma_(self, n: builtins.int) -> typing.Self:
+        'The `n`th derivative of `digamma`. In place.'
     def positive(self) -> Tensor:
         '`input` itself.'
     def pow(self, exponent: Tensor | rushlight.ops.powers.Number) -> Tensor:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.ops.creation import empty
@@ -238,7 +237,7 @@ class PReLU(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        init.constant_(self.weight, self.init)
+        self.weight.detach().fill_(self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)
