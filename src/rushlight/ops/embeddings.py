@@ -2,33 +2,71 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core.modes import no_grad
 from rushlight.core.nodes import Gradients
-from rushlight.core.primitive import Call
+from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.ops.addressing import Gather, check_index
 from rushlight.ops.base import function
+from rushlight.kernels import Kernels
 from rushlight.runtime import dtypes
+from rushlight.runtime.launch import Run
+from rushlight.runtime.layouts import Layout
 
 __all__ = ["embedding", "embedding_renorm_"]
 
 
-def rows_gradient(total: Tensor, indices: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
-    """Finish a table's gradient, which has been summed over each row's uses."""
-    if by_frequency:
-        uses = indices.new_zeros(total.shape[0]).index_add_(0, indices.reshape(-1), indices.new_ones(indices.numel()))
-        total = total / uses.where(uses != 0, 1).unsqueeze(1)
-    if padding is not None:
-        total[padding] = 0
-    return total
+class AddRows(Primitive):
+    """`total[targets[i]] += table[sources[i]] * weights[i]`, from zeros. Without `sources`, row `i` is taken.
+
+    The total has `rows` rows, in float32 for narrower floats. Its gradient is the same sum in the other direction.
+    """
+
+    def infer(self, table: Layout, *entries: Any, rows: int) -> Layout:
+        return table.new((rows, table.shape[1]), dtypes.BY_NAME[table.dtype.element.computed.name])
+
+    def lower(self, kernels: Kernels, outputs: Any, table: Layout, *entries: Any, rows: int) -> Run:
+        targets, sources, weights = entries
+        return kernels.rows.plan(outputs[0], table, targets, sources is not None, weights is not None)
+
+    def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
+        return RuntimeError(f"an index is out of range for a table of {len(operands[0])} rows")
+
+    def saves(self, needs: Sequence[bool]) -> range:
+        return range(0 if needs[3] else 1, 4)
+
+    def gradient(self, call: Call, grad: Tensor, *, rows: int) -> Gradients:
+        table, targets, sources, weights = call.operands
+        if sources is None:
+            return (grad.index_select(0, targets),)
+        for_table = add_rows(grad, call.layouts[0].shape[0], sources, targets, weights) if call.needs[0] else None
+        return for_table, None, None, (grad[targets] * table[sources].conj()).sum(1) if call.needs[3] else None
+
+
+_add_rows = AddRows("embedding_bag")
+
+
+def add_rows(
+    table: Tensor, rows: int, targets: Tensor, sources: Tensor | None = None, weights: Tensor | None = None
+) -> Tensor:
+    """`AddRows`, for vectors of one length. `weights` need `sources`."""
+    targets, sources = (None if each is None else each.long().contiguous() for each in (targets, sources))  # type: ignore[assignment]
+    weights = None if weights is None else weights.to(table.dtype).contiguous()
+    return _add_rows(table.contiguous(), targets, sources, weights, rows=rows)
 
 
 class Lookup(Gather):
-    def gradient(self, call: Call, grad: Tensor, *, padding: int | None, by_frequency: bool, **where: Any) -> Gradients:  # type: ignore[override]
-        total: Any = super().gradient(call, grad, **where)[0]
-        return (rows_gradient(total, call.operands[1], padding, by_frequency),)
+    def gradient(self, call: Call, grad: Tensor, *, padding: int | None, by_frequency: bool, **_: Any) -> Gradients:  # type: ignore[override]
+        (rows, width), named = call.layouts[0].shape, call.operands[1].reshape(-1)
+        total = add_rows(grad.reshape(named._layout.numel, width), rows, named)
+        if by_frequency:
+            total = total / add_rows(named.new_ones(len(named), 1), rows, named).clamp(min=1)
+        if padding is not None:
+            total[padding] = 0
+        return (total,)
 
 
 _lookup = Lookup("embedding")

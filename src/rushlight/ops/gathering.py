@@ -54,8 +54,6 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     dim, index = wrap_dim(dim, ndim), index_vector(index)
     if not ndim and index.numel() != 1:
         raise RuntimeError(f"the index into a scalar can have only 1 value, but has {index.numel()}")
-    if ndim and index._layout.numel and not input._layout.shape[dim]:
-        raise RuntimeError(f"cannot select from dimension {dim}, which is empty")
     found = gather_at(at_least_vector(input), index, **slices_along(dim, ndim or 1))
     return found if ndim else found.view(())
 

@@ -31,7 +31,7 @@ class Locate(Primitive):
     """The coordinates of a mask's first `count` true elements, given its blocks' counts."""
 
     def infer(self, mask: Layout, ends: Layout, *, count: int) -> Layout:
-        return mask.new((count, mask.ndim), dtypes.int64)
+        return mask.new((count, mask.ndim), dtypes.int64, order=(1, 0))
 
     def lower(self, kernels: Kernels, outputs: Any, mask: Layout, ends: Layout, *, count: int) -> Run:
         return kernels.compact.plan_locate(outputs[0], mask, ends)

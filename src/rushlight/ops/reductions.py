@@ -5,14 +5,14 @@ from __future__ import annotations
 import builtins
 import math
 
-from rushlight.codegen import Type, boolean, float64, int64
+from rushlight.codegen import Type, Value, boolean, float64, int64, select
 from rushlight.codegen.types import complex128
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Fold
 from rushlight.ops.base import Dims, Reduction, Sizes, as_sizes, method, operator, wrap_dims
 from rushlight.runtime import dtypes
 
-__all__ = ["all", "any", "mean", "sum"]
+__all__ = ["all", "any", "count_nonzero", "mean", "nanmean", "nansum", "sum"]
 
 
 def wide(type: Type) -> Type:
@@ -60,16 +60,56 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     return reduced(averaged, input, dim, keepdim, input.dtype)
 
 
+def _present(x: Value) -> Value:
+    return select(x == x, x, 0)
+
+
+_nansum = Reduction("nansum", SUM, _present, lambda grad, x: grad.where(x == x, 0))
+_count_nonzero = Reduction("count_nonzero", SUM._replace(initial=lambda type: [(0, int64)]), lambda x: x != 0)
+
+
+@operator
+def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
+    """`sum` of the elements that are not NaN."""
+    if dtype is not None and dtypes.resolve(dtype).kind < dtypes.FLOATING:
+        input = input.where(input == input, input.new_zeros(()))
+    input, dtype = accumulated(input, dtype)
+    return reduced(_nansum, input, dim, keepdim, dtype)
+
+
+@operator
+def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
+    """`mean` of the elements that are not NaN."""
+    if input.dtype.kind < dtypes.FLOATING or dtypes.resolve(dtype).kind < dtypes.FLOATING:
+        raise RuntimeError(f"the dtype must be floating point or complex, but got {input.dtype} and {dtype}")
+    input, dtype = accumulated(input, dtype)
+    total = reduced(_nansum, input, dim, keepdim, dtypes.promote_types(dtype, dtypes.float64))
+    return (total / sum(input == input, dim, keepdim)).to(dtype)
+
+
+@operator
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are not zero, over the given dimensions or over all."""
+    return reduced(_count_nonzero, input, dim, False, dtypes.int64)
+
+
+def _logical(reduction: Reduction, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    dtype = dtypes.uint8 if input._layout.dtype is dtypes.uint8 else dtypes.bool
+    if dim in ((), []):  # here alone, PyTorch takes an empty list at its word
+        return reduction(input, dims=(), keepdim=False, results=(dtype,))
+    return reduced(reduction, input, dim, keepdim, dtype)
+
+
 @operator
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether some element is not zero."""
-    return reduced(_any, input, dim, keepdim, dtypes.bool)
+    """Whether some element is not zero. The result is boolean, or uint8 if the input is."""
+    return _logical(_any, input, dim, keepdim)
 
 
 @operator
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether no element is zero."""
-    return reduced(_all, input, dim, keepdim, dtypes.bool)
+    """Whether no element is zero. The result is boolean, or uint8 if the input is."""
+    return _logical(_all, input, dim, keepdim)
 
 
 @method

@@ -65,7 +65,7 @@ def delayed(input: Tensor, dim: int, reverse: bool, first: float) -> Tensor:
 
 def _carried_back(factors: Tensor, grad: Tensor, dim: int, reverse: bool) -> Tensor:
     """The whole gradient of each state of a scan that multiplies its state by `factors`. Nothing is divided."""
-    return _recurrence.along(dim, not reverse, delayed(factors.conj(), dim, not reverse, 0), grad)
+    return recurrence.along(dim, not reverse, delayed(factors.conj(), dim, not reverse, 0), grad)
 
 
 def _product_derivative(call: Call, grad: Tensor, dim: int, reverse: bool) -> Gradients:
@@ -107,15 +107,16 @@ def _latest(fold: Fold, matches: Callable[[Value, Value], Value]) -> Fold:
     return Fold(lambda type: [*fold.initial(type), (-1, int64)], merge)
 
 
-# `state = factor * state + addend`, from zero. Its gradient is itself run backward, so every order follows.
+# `state = factor * state + addend`, from zero; a factor of zero forgets even an infinity. Its gradient is itself run
+# backward, so every order follows.
 _RECURRENCE = Fold(
     lambda type: [(1, wide(type)), (0, wide(type))],
-    lambda a, b: [a[0] * b[0], a[1] * b[0] + b[1]],
+    lambda a, b: [select(b[0] == 0, 0, a[0] * b[0]), select(b[0] == 0, b[1], a[1] * b[0] + b[1])],
     lambda state, count: state[1:],
 )
 _LOG_SUM = Fold(lambda type: [(-math.inf, wide(type))], _log_add)
 
-_recurrence = Scan("recurrence", _RECURRENCE, lambda factor, addend: (factor, addend), _recurrence_derivative, (0, -1))
+recurrence = Scan("recurrence", _RECURRENCE, lambda factor, addend: (factor, addend), _recurrence_derivative, (0, -1))
 _cumsum: Scan = Scan(
     "cumsum", SUM, lambda x: x, lambda call, grad, dim, reverse: (_cumsum.along(dim, not reverse, grad),)
 )

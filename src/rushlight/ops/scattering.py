@@ -11,9 +11,8 @@ from rushlight.ops.conversion import check_fits
 from rushlight.ops.gathering import at_least_vector, check_long, check_ranks, index_vector
 from rushlight.runtime import dtypes
 
-__all__ = ["index_add", "index_copy", "index_fill", "index_reduce", "put", "scatter", "scatter_add", "scatter_reduce"]
+__all__ = ["index_add", "index_copy", "index_fill", "put", "scatter", "scatter_add"]
 
-_REDUCTIONS = {"sum": "add", "mean": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
 
 
 def _written(
@@ -29,7 +28,7 @@ def _written(
     return result if out is None else out.copy_(result)
 
 
-def _elements(input: Tensor, dim: int, index: Tensor, source: Any) -> tuple[Any, Tensor, dict[str, Any]]:
+def as_elements(input: Tensor, dim: int, index: Tensor, source: Any) -> tuple[Any, Tensor, dict[str, Any]]:
     """The values, index and attributes for a source that has an element for each entry of the index."""
     ndim = input._layout.ndim or 1
     where = elementwise_along(wrap_dim(dim, ndim), ndim)
@@ -54,7 +53,7 @@ def _elements(input: Tensor, dim: int, index: Tensor, source: Any) -> tuple[Any,
     return source, index, where
 
 
-def _slices(
+def as_slices(
     input: Tensor, dim: int, index: Tensor, source: Tensor, error: type[Exception] = RuntimeError
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """The values, index and attributes for a source that has a slice for each entry of the index."""
@@ -67,22 +66,6 @@ def _slices(
             f"expected a source of shape {list(wanted)}, with a slice for each index, but got {list(found)}"
         )
     return source, index, slices_along(dim, len(shape))
-
-
-def _reduced(input: Tensor, values: Tensor, index: Tensor, where: dict[str, Any], reduce: str, own: bool) -> Tensor:
-    """Combine the values that share an index, with the tensor's `own` element or in its place."""
-    if reduce not in _REDUCTIONS:
-        raise RuntimeError(f"reduce must be one of {', '.join(_REDUCTIONS)}, but got {reduce!r}")
-    combine, element, start = _REDUCTIONS[reduce], input.dtype.element, at_least_vector(input)
-    if not own:
-        neutral = {"add": 0, "multiply": 1, "maximum": element.lowest, "minimum": element.highest}[combine]
-        start = scatter_at(start, neutral, index, combine="assign", **where)
-    result = scatter_at(start, values, index, combine=combine, **where)
-    if reduce == "mean":
-        counts = scatter_at(start.new_full(start.shape, int(own), dtype=dtypes.int64), 1, index, combine="add", **where)
-        counts = counts.where(counts != 0, 1)
-        result = result / counts if input.dtype.kind >= dtypes.FLOATING else (result // counts).to(input.dtype)
-    return result if input.ndim else result.view(())
 
 
 @operator
@@ -101,7 +84,7 @@ def scatter(
         raise TypeError("expected exactly one of src and value")
     if reduce not in (None, "add", "multiply"):
         raise RuntimeError(f"reduce argument must be either add or multiply, but got {reduce!r}")
-    values, index, where = _elements(input, dim, index, value if src is None else src)
+    values, index, where = as_elements(input, dim, index, value if src is None else src)
     return _written(input, values, index, reduce or "assign", where, out)
 
 
@@ -110,16 +93,8 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Ten
     """A copy with `src` added at `index`, which is laid out as for `gather`."""
     if not isinstance(src, Tensor):
         raise TypeError("src must be a Tensor")
-    values, index, where = _elements(input, dim, index, src)
+    values, index, where = as_elements(input, dim, index, src)
     return _written(input, values, index, "add", where, out)
-
-
-@operator
-def scatter_reduce(
-    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
-) -> Tensor:
-    """`scatter` that combines by "sum", "prod", "mean", "amax" or "amin". Ties share the gradient."""
-    return _reduced(input, *_elements(input, dim, index, src), reduce, include_self)
 
 
 @operator
@@ -127,7 +102,7 @@ def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
     """A copy with each slice of `source`, times `alpha`, added to the slice along `dim` that `index` names."""
-    values, index, where = _slices(input, dim, index, source)
+    values, index, where = as_slices(input, dim, index, source)
     return _written(input, values if alpha == 1 else (values * alpha).to(values.dtype), index, "add", where, out)
 
 
@@ -135,7 +110,7 @@ def index_add(
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A copy in which each slice of `source` replaces the slice along `dim` that `index` names."""
     check_long(index)
-    values, index, where = _slices(input, dim, index, source, IndexError)
+    values, index, where = as_slices(input, dim, index, source, IndexError)
     return _written(input, values, index, "assign", where, out)
 
 
@@ -152,16 +127,6 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number, *
 
 
 @operator
-def index_reduce(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
-) -> Tensor:
-    """`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient."""
-    if reduce == "sum":
-        raise RuntimeError("reduce must be one of prod, mean, amax, amin: index_add sums")
-    return _reduced(input, *_slices(input, dim, index, source), reduce, include_self)
-
-
-@operator
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor."""
     check_long(index)
@@ -175,5 +140,5 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     )
 
 
-scatter_, scatter_add_, scatter_reduce_, put_ = map(in_place, (scatter, scatter_add, scatter_reduce, put))
-index_add_, index_copy_, index_fill_, index_reduce_ = map(in_place, (index_add, index_copy, index_fill, index_reduce))
+scatter_, scatter_add_, put_ = map(in_place, (scatter, scatter_add, put))
+index_add_, index_copy_, index_fill_ = map(in_place, (index_add, index_copy, index_fill))

@@ -65,9 +65,9 @@ def locate(
                 positions[kept.value] = position
                 kept.value += (mask[position] != 0).to(int64)
             for number in loop(at_most(kept.value, room - written.value)):
-                rest, row = positions[number], found + (written.value + number) * rank
+                rest, row = positions[number], found + (written.value + number)
                 for dim in reversed(range(1, rank)):
-                    rest, row[dim] = divide(rest, shape[dim])
+                    rest, row[dim * room] = divide(rest, shape[dim])
                 row[0] = rest
             written.value += kept.value
 
@@ -85,7 +85,7 @@ def plan_count(ends: Layout, mask: Layout) -> Run:
 
 
 def plan_locate(found: Layout, mask: Layout, ends: Layout) -> Run:
-    """Coordinates that `found` has no room for are left out."""
+    """`found` lies a column at a time. Coordinates that it has no room for are left out."""
     block = _block(mask, ends)
     tasks = max(1, ceiling(mask.numel, block))
     return prepare(locate, tasks, mask.numel, block, found.shape[0], Table(mask.shape), rank=mask.ndim)

@@ -11,7 +11,7 @@ from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.ops.creation import empty
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
 class _Table(Module):
@@ -106,3 +106,54 @@ class Embedding(_Table):
         """A layer whose weight shares the memory of `embeddings`, and learns only if `freeze` is false."""
         settings = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         return cls(*_shape_of(embeddings), *settings, _weight=embeddings, _freeze=freeze)
+
+
+class EmbeddingBag(_Table):
+    """The sum, mean or maximum of each bag of learned vectors. See `functional.embedding_bag`."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        settings = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
+        super().__init__((num_embeddings, embedding_dim), *settings, _weight, False, device=device, dtype=dtype)
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
+        settings = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
+        return functional.embedding_bag(
+            input, self.weight, offsets, *settings, per_sample_weights, self.include_last_offset, self.padding_idx
+        )
+
+    def extra_repr(self) -> str:
+        return self._describe(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A layer whose weight shares the memory of `embeddings`, and learns only if `freeze` is false."""
+        settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        layer = cls(*_shape_of(embeddings), *settings, embeddings, include_last_offset, padding_idx)
+        layer.weight.requires_grad = not freeze
+        return layer
