@@ -233,7 +233,7 @@ class TensorMethods:
     def adjoint(self) -> Tensor:
         'The conjugate transpose of each matrix. It is a view unless the tensor is complex.'
     def all(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
-        'Whether no element is zero.'
+        'Whether no element is zero. The result is boolean, or uint8 if the input is.'
     def allclose(self, other: Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ...) -> builtins.bool:
         'Whether `isclose` holds everywhere.'
     def amax(self, dim: rushlight.ops.extremes.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
@@ -245,7 +245,7 @@ class TensorMethods:
     def angle(self) -> Tensor:
         'The angle of each element in the complex plane, in radians.'
     def any(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ...) -> Tensor:
-        'Whether some element is not zero.'
+        'Whether some element is not zero. The result is boolean, or uint8 if the input is.'
     def apply_(self, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
         'Replace each element `x` by `callable(x)`, at the speed of Python.'
     def arccos(self) -> Tensor:
@@ -318,6 +318,8 @@ class TensorMethods:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices. In place.'
     def bfloat16(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.bfloat16)`.'
+    def bincount(self, weights: Tensor | None = ..., minlength: builtins.int = ...) -> Tensor:
+        'How often each integer from zero up occurs in a vector, or the sum of the weights where it does.'
     def bitwise_and(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input & other`.'
     def bitwise_and_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
@@ -402,6 +404,8 @@ class TensorMethods:
         'The magnitude of `input` with the sign of `other`.'
     def copysign_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         'The magnitude of `input` with the sign of `other`. In place.'
+    def corrcoef(self) -> Tensor:
+        "Pearson's correlation of each pair of rows."
     def cos(self) -> Tensor:
         'The cosine of each element.'
     def cos_(self) -> typing.Self:
@@ -410,6 +414,10 @@ class TensorMethods:
         'The hyperbolic cosine of each element.'
     def cosh_(self) -> typing.Self:
         'The hyperbolic cosine of each element. In place.'
+    def count_nonzero(self, dim: rushlight.ops.reductions.Dims = ...) -> Tensor:
+        'How many elements are not zero, over the given dimensions or over all.'
+    def cov(self, *, correction: builtins.int = ..., fweights: Tensor | None = ..., aweights: Tensor | None = ...) -> Tensor:
+        'The covariance of each pair of rows. `fweights` repeats observations, and `aweights` gives their importance.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         "`to('cpu')`."
     def cross(self, other: Tensor, dim: builtins.int | None = ...) -> Tensor:
@@ -446,6 +454,8 @@ class TensorMethods:
         'A view of the diagonal of two dimensions, as the last dimension. A positive `offset` is above the main one.'
     def diagonal_scatter(self, src: Tensor, offset: builtins.int = ..., dim1: builtins.int = ..., dim2: builtins.int = ...) -> Tensor:
         'A copy with `src` on a diagonal.'
+    def diff(self, n: builtins.int = ..., dim: builtins.int = ..., prepend: Tensor | None = ..., append: Tensor | None = ...) -> Tensor:
+        'Each element less the one before it along a dimension, `n` times over, after joining on the two ends.'
     def digamma(self) -> Tensor:
         'The derivative of `lgamma`.'
     def digamma_(self) -> typing.Self:
@@ -586,6 +596,10 @@ class TensorMethods:
         '0 below zero, 1 above it, and `values` at zero.'
     def heaviside_(self, values: Tensor) -> typing.Self:
         '0 below zero, 1 above it, and `values` at zero. In place.'
+    def histc(self, bins: builtins.int = ..., min: builtins.float = ..., max: builtins.float = ...) -> Tensor:
+        "The counts in `bins` equal bins from `min` to `max`, or over the data's range if those are equal."
+    def histogram(self, bins: builtins.int | Tensor = ..., *, range: collections.abc.Sequence[builtins.float] | None = ..., weight: Tensor | None = ..., density: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        'The `hist` of all the elements and its `bin_edges`: `histogramdd` with one coordinate.'
     def hsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
         "`tensor_split` along dimension 1, or a vector's only one. Sections must be equal."
     def hypot(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
@@ -845,12 +859,16 @@ class TensorMethods:
         'The larger of each pair of elements, or NaN if either is.'
     def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The mean over the given dimensions, or over all.'
+    def median(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> typing.Any:
+        'The middle element (the lower of two), or NaN if there is one. Along `dim`, the `values` and their `indices`.'
     def min(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
         'The smallest element; along `dim`, the smallest `values` and their first `indices`; with a tensor, `minimum`.'
     def minimum(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         'The smaller of each pair of elements, or NaN if either is.'
     def mm(self, mat2: Tensor) -> Tensor:
         'The product of two matrices.'
+    def mode(self, dim: builtins.int = ..., keepdim: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
+        'The most frequent `values` along a dimension (the smallest of such), and the last `indices` that hold them.'
     def moveaxis(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
         'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
     def movedim(self, source: rushlight.ops.shapes.Sizes, destination: rushlight.ops.shapes.Sizes) -> Tensor:
@@ -875,6 +893,14 @@ class TensorMethods:
         'Replace NaN and the infinities; by default with zero and the extreme finite numbers.'
     def nan_to_num_(self, nan: builtins.float | None = ..., posinf: builtins.float | None = ..., neginf: builtins.float | None = ...) -> typing.Self:
         'Replace NaN and the infinities; by default with zero and the extreme finite numbers. In place.'
+    def nanmean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        '`mean` of the elements that are not NaN.'
+    def nanmedian(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ...) -> typing.Any:
+        '`median` of the elements that are not NaN.'
+    def nanquantile(self, q: Tensor | builtins.float, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, interpolation: builtins.str = ...) -> Tensor:
+        '`quantile` of the elements that are not NaN.'
+    def nansum(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
+        '`sum` of the elements that are not NaN.'
     def narrow(self, dim: builtins.int, start: builtins.int | Tensor, length: builtins.int) -> Tensor:
         'A view of `length` positions from `start` along a dimension.'
     def narrow_copy(self, dim: builtins.int, start: builtins.int, length: builtins.int) -> Tensor:
@@ -917,7 +943,7 @@ class TensorMethods:
     def nextafter_(self, other: Tensor) -> typing.Self:
         'The floating-point number next to `input`, in the direction of `other`. In place.'
     def nonzero(self, *, as_tuple: builtins.bool = ...) -> typing.Any:
-        'The coordinates of the elements that are not zero, a row for each; or, `as_tuple`, a vector for each dimension.'
+        'The coordinates of the elements that are not zero, a row each; or, `as_tuple`, a vector per dimension.'
     def nonzero_static(self, *, size: builtins.int, fill_value: builtins.int = ...) -> Tensor:
         '`nonzero`, cut or padded with `fill_value` to `size` rows.'
     def norm(self, p: builtins.float | builtins.str | None = ..., dim: rushlight.ops.norms.Dims = ..., keepdim: builtins.bool = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
@@ -962,6 +988,8 @@ class TensorMethods:
         'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor. In place.'
     def qr(self, some: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
         '`Q` with orthonormal columns and an upper triangle `R`, whose product is `input`: the older `linalg.qr`.'
+    def quantile(self, q: Tensor | builtins.float, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, interpolation: builtins.str = ...) -> Tensor:
+        'The values that fractions `q` of the elements lie below. A vector `q` adds a first dimension.'
     def rad2deg(self) -> Tensor:
         'Radians as degrees.'
     def rad2deg_(self) -> typing.Self:
@@ -1076,7 +1104,7 @@ class TensorMethods:
     def softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         '`exp(x) / sum(exp(x))` along a dimension, after converting to `dtype` if one is given.'
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
-        'The sorted `values` along a dimension and their `indices`. Equal ones keep their order, whatever `stable` says.'
+        'The sorted `values` along a dimension and their `indices`. Ties keep their order, whatever `stable` says.'
     def split(self, split_size_or_sections: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last.'
     def split_with_sizes(self, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
@@ -1193,6 +1221,10 @@ class TensorMethods:
         'A view with one dimension split into several, one of whose sizes may be -1.'
     def unfold(self, dimension: builtins.int, size: builtins.int, step: builtins.int) -> Tensor:
         'A view of the windows of `size` positions, `step` apart, along a dimension. They run along a new last one.'
+    def unique(self, sorted: builtins.bool = ..., return_inverse: builtins.bool = ..., return_counts: builtins.bool = ..., dim: builtins.int | None = ...) -> typing.Any:
+        'The distinct elements, or slices along `dim`, always sorted. No NaN equals another.'
+    def unique_consecutive(self, return_inverse: builtins.bool = ..., return_counts: builtins.bool = ..., dim: builtins.int | None = ...) -> typing.Any:
+        '`unique` without sorting: one element or slice for each run of equal ones.'
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         'Insert a dimension of length 1.'
     def unsqueeze_(self, dim: builtins.int) -> typing.Self:

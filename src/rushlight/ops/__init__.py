@@ -65,3 +65,9 @@ from rushlight.ops.powers import *
 from rushlight.ops.rounding import *
 from rushlight.ops.trigonometry import *
 from rushlight.ops.gamma_functions import *
+from rushlight.ops.covariance import *
+from rushlight.ops.differences import *
+from rushlight.ops.histograms import *
+from rushlight.ops.quantiles import *
+from rushlight.ops.scatter_reductions import *
+from rushlight.ops.searching import *

@@ -26,7 +26,9 @@ def _check_weights(name: str, weights: Tensor | None, kind: int, observations: i
 
 
 @operator
-def cov(input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
     """The covariance of each pair of rows. `fweights` repeats observations, and `aweights` gives their importance."""
     if input.ndim > 2 or input.dtype is dtypes.bool:
         raise RuntimeError(f"expected numbers in two or fewer dimensions, but got {input.dtype} {list(input.shape)}")

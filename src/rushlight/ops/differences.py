@@ -27,10 +27,14 @@ def _along(vector: Tensor, dim: int, ndim: int) -> Tensor:
 
 
 @operator
-def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+def diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
     """Each element less the one before it along a dimension, `n` times over, after joining on the two ends."""
     if not input.ndim or n < 0:
-        raise RuntimeError(f"expected at least one dimension and an order that is not negative, got {input.ndim} and {n}")
+        raise RuntimeError(
+            f"expected at least one dimension and an order that is not negative, got {input.ndim} and {n}"
+        )
     dim, pieces = wrap_dim(dim, input.ndim), [each for each in (prepend, input, append) if each is not None]
     if not n:
         return input.clone()
@@ -59,7 +63,10 @@ def _slope(input: Tensor, dim: int, spacing: Any, edge_order: int) -> Tensor:
         inner = (_between(input, dim, 2, None) - _between(input, dim, None, -2)) / (2 * spacing)
     first, last = _between(slopes, dim, None, 1), _between(slopes, dim, -1, None)
     if edge_order == 2:
-        first, last = first - _between(bends, dim, None, 1) * first_gap, last + _between(bends, dim, -1, None) * last_gap
+        first, last = (
+            first - _between(bends, dim, None, 1) * first_gap,
+            last + _between(bends, dim, -1, None) * last_gap,
+        )
     return cat([first, inner, last], dim)
 
 

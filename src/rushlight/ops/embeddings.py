@@ -9,9 +9,9 @@ from rushlight.core.modes import no_grad
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
+from rushlight.kernels import Kernels
 from rushlight.ops.addressing import Gather, check_index
 from rushlight.ops.base import function
-from rushlight.kernels import Kernels
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout

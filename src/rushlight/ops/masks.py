@@ -50,7 +50,7 @@ def coordinates(input: Tensor, most: int | None = None) -> Tensor:
 
 @operator
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """The coordinates of the elements that are not zero, a row for each; or, `as_tuple`, a vector for each dimension."""
+    """The coordinates of the elements that are not zero, a row each; or, `as_tuple`, a vector per dimension."""
     return coordinates(input if input.ndim else input.view(1)).unbind(1) if as_tuple else coordinates(input)
 
 

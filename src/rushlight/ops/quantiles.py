@@ -102,7 +102,7 @@ def _quantile(input: Tensor, q: Tensor | float, dim: int | None, keepdim: bool, 
     if rule in ("linear", "midpoint"):
         weight = (ranks - below).to(input.dtype) if rule == "linear" else 0.5
         result = result.lerp(rows.gather(-1, ranks.detach().ceil().long()), weight)
-    return result.movedim(-1, 0).reshape(*fractions.shape, *shape).contiguous()
+    return result.movedim(-1, 0).reshape([*fractions.shape, *shape]).contiguous()
 
 
 @operator

@@ -82,13 +82,17 @@ def _reduced(input: Tensor, values: Tensor, index: Tensor, where: dict[str, Any]
 
 
 @operator
-def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
     """`scatter` that combines by "sum", "prod", "mean", "amax" or "amin". Ties share the gradient."""
     return _reduced(input, *as_elements(input, dim, index, src), reduce, include_self)
 
 
 @operator
-def index_reduce(input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True) -> Tensor:
+def index_reduce(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
     """`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient."""
     if reduce == "sum":
         raise RuntimeError("reduce must be one of prod, mean, amax, amin: index_add sums")

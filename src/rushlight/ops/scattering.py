@@ -9,10 +9,8 @@ from rushlight.ops.addressing import check_index, elementwise_along, scatter_at,
 from rushlight.ops.base import Number, in_place, operator, wrap_dim
 from rushlight.ops.conversion import check_fits
 from rushlight.ops.gathering import at_least_vector, check_long, check_ranks, index_vector
-from rushlight.runtime import dtypes
 
 __all__ = ["index_add", "index_copy", "index_fill", "put", "scatter", "scatter_add"]
-
 
 
 def _written(
@@ -47,7 +45,7 @@ def as_elements(input: Tensor, dim: int, index: Tensor, source: Any) -> tuple[An
         source = at_least_vector(source)
         if any(wanted > size for wanted, size in zip(index.shape, source.shape)):
             raise RuntimeError(
-                f"expected the index of shape {list(index.shape)} to be no larger than src of shape {list(source.shape)}"
+                f"an index of shape {list(index.shape)} must be no larger than src of shape {list(source.shape)}"
             )
         source = source[tuple(map(slice, index.shape))]
     return source, index, where

@@ -35,7 +35,9 @@ class Search(Primitive):
             raise RuntimeError(f"{boundaries.shape[-1]} boundaries are too many for a result of dtype {dtype}")
         return values.new(values.shape, dtype)
 
-    def lower(self, kernels: Kernels, outputs: Any, boundaries: Layout, values: Layout, *, right: bool, **_: Any) -> Run:
+    def lower(
+        self, kernels: Kernels, outputs: Any, boundaries: Layout, values: Layout, *, right: bool, **_: Any
+    ) -> Run:
         return kernels.search.plan(outputs[0], boundaries, right)
 
 
@@ -154,7 +156,11 @@ def _distinct(input: Tensor, sorts: bool, inverse: bool, counts: bool, dim: int 
 
 @operator
 def unique(
-    input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
 ) -> Any:
     """The distinct elements, or slices along `dim`, always sorted. No NaN equals another.
 

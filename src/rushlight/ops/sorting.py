@@ -66,7 +66,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
 
 @operator
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> NamedResult:
-    """The sorted `values` along a dimension and their `indices`. Equal ones keep their order, whatever `stable` says."""
+    """The sorted `values` along a dimension and their `indices`. Ties keep their order, whatever `stable` says."""
     dim, length = axis_of(input, dim)
     return _Sorted(picked(input, dim, ordering(input, dim, length - 1, descending)))
 

@@ -73,7 +73,11 @@ def add_rows(
             entries[kept.value], places[kept.value] = entry, place
             kept.value += ((place - first).to(uint64) < owned.to(uint64)).to(int64)
         for number in loop(kept.value):
-            entry, into, soon = entries[number], total + places[number] * width, at_most(number + _AHEAD, kept.value - 1)
+            entry, into, soon = (
+                entries[number],
+                total + places[number] * width,
+                at_most(number + _AHEAD, kept.value - 1),
+            )
             source = sources[entry] if chosen else entry
             upcoming = table + sources[entries[soon]] * width if chosen else total + places[soon] * width
             valid = source.to(uint64) < work.table_rows.to(uint64)

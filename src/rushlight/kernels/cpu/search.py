@@ -18,7 +18,6 @@ from rushlight.codegen import (
     spans,
     task,
     vector_lanes,
-    when,
 )
 from rushlight.kernels.cpu.iteration import GRAIN, divide
 from rushlight.runtime.launch import Run, prepare

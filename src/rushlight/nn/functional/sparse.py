@@ -64,7 +64,9 @@ def _largest(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     """The first of the largest values in each column of each bag, and zero for an empty bag."""
     shape, plain, places = (count, rows.shape[1]), rows.detach(), bags.unsqueeze(1).expand(rows.shape)
     best = plain.new_zeros(shape).scatter_reduce(0, places, plain, "amax", include_self=False)
-    positions = arange(len(rows), device=rows.device).unsqueeze(1).where((plain == best[bags]) | (plain != plain), len(rows))
+    positions = (
+        arange(len(rows), device=rows.device).unsqueeze(1).where((plain == best[bags]) | (plain != plain), len(rows))
+    )
     first = bags.new_full(shape, len(rows)).scatter_reduce(0, places, positions, "amin")
     return cat([rows, rows.new_zeros(1, shape[1])]).gather(0, first)
 
@@ -116,7 +118,10 @@ def embedding_bag(
         kept = kept.nonzero().view(-1)
         named, bags, scales = named[kept], bags[kept], None if scales is None else scales[kept]
     if mode == "max" or scale_grad_by_freq:
-        weight, named = embeddings.embedding(weight, named, -1, scale_grad_by_freq), arange(len(named), device=bags.device)
+        weight, named = (
+            embeddings.embedding(weight, named, -1, scale_grad_by_freq),
+            arange(len(named), device=bags.device),
+        )
     if mode == "max":
         return _largest(weight, bags, count)
     total = embeddings.add_rows(weight, count, bags, named, scales)
