@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 from math import e, inf, nan, pi
 
+from rushlight import random
 from rushlight.core.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from rushlight.core.tensor import Tensor
 from rushlight.ops import *

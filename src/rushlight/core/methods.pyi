@@ -12,6 +12,7 @@ import rushlight.ops.diagonals
 import rushlight.ops.division
 import rushlight.ops.extremes
 import rushlight.ops.formats
+import rushlight.ops.generators
 import rushlight.ops.matmul
 import rushlight.ops.memory
 import rushlight.ops.norms
@@ -948,6 +949,8 @@ class TensorMethods:
         '`nonzero`, cut or padded with `fill_value` to `size` rows.'
     def norm(self, p: builtins.float | builtins.str | None = ..., dim: rushlight.ops.norms.Dims = ..., keepdim: builtins.bool = ..., dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The vector norm of order `p`, the Frobenius norm ("fro"), or the sum of a matrix\'s singular values ("nuc").'
+    def normal_(self, mean: builtins.float = ..., std: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Fill with normal variates. Each part of a complex one has half the variance.'
     def not_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input != other`.'
     def not_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
@@ -994,6 +997,8 @@ class TensorMethods:
         'Radians as degrees.'
     def rad2deg_(self) -> typing.Self:
         'Radians as degrees. In place.'
+    def random_(self, *bounds: builtins.int | None, to: typing.Any = ..., generator: rushlight.ops.generators.Generator | None = ..., **bound: builtins.int) -> Tensor:
+        'Fill with integers: `random_(to)` in [0, to), and `random_(from, to)` in [from, to).'
     def ravel(self) -> Tensor:
         'The elements as a contiguous vector: a view if they are contiguous already.'
     @builtins.property
@@ -1221,6 +1226,8 @@ class TensorMethods:
         'A view with one dimension split into several, one of whose sizes may be -1.'
     def unfold(self, dimension: builtins.int, size: builtins.int, step: builtins.int) -> Tensor:
         'A view of the windows of `size` positions, `step` apart, along a dimension. They run along a new last one.'
+    def uniform_(self, a: builtins.float = ..., to: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ..., **bound: builtins.float) -> Tensor:
+        'Fill with numbers spread evenly over [a, to). The lower bound may also be given as `from`.'
     def unique(self, sorted: builtins.bool = ..., return_inverse: builtins.bool = ..., return_counts: builtins.bool = ..., dim: builtins.int | None = ...) -> typing.Any:
         'The distinct elements, or slices along `dim`, always sorted. No NaN equals another.'
     def unique_consecutive(self, return_inverse: builtins.bool = ..., return_counts: builtins.bool = ..., dim: builtins.int | None = ...) -> typing.Any:

@@ -71,3 +71,6 @@ from rushlight.ops.histograms import *
 from rushlight.ops.quantiles import *
 from rushlight.ops.scatter_reductions import *
 from rushlight.ops.searching import *
+from rushlight.ops.dropout import *
+from rushlight.ops.generators import *
+from rushlight.ops.random_tensors import *

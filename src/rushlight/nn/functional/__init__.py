@@ -16,3 +16,4 @@ from rushlight.ops.products import bilinear
 from rushlight.nn.functional.activation import *
 from rushlight.nn.functional.grids import *
 from rushlight.nn.functional.upsampling import *
+from rushlight.nn.functional.dropout import *

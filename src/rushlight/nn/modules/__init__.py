@@ -10,3 +10,4 @@ from rushlight.nn.modules.distance import *
 from rushlight.nn.modules.loss import *
 from rushlight.nn.modules.upsampling import *
 from rushlight.nn.modules.activation import *
+from rushlight.nn.modules.dropout import *

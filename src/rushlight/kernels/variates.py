@@ -1,0 +1,43 @@
+"""From random bits to numbers: the mathematics that the samplers of every device share."""
+
+from __future__ import annotations
+
+import math
+from typing import Protocol
+
+from rushlight.codegen import Type, Value, fma, int32, maths, select
+
+# A generator's state is the Mersenne Twister's 32-bit words, then three 64-bit fields: how many of those words are
+# used up, whether a normal variate is left over from the last pair, and that variate.
+STATE_WORDS = 624
+USED, HAS_SPARE, SPARE = range(STATE_WORDS // 2, STATE_WORDS // 2 + 3)
+
+
+class Source(Protocol):
+    """Scalar float64 variates, for samplers that do not know beforehand how many they need."""
+
+    def uniform(self) -> Value: ...
+
+    def normal(self) -> Value: ...
+
+
+def unit_interval(bits: Value, type: Type) -> Value:
+    """A float in [0, 1), from as many of the low bits as its significand holds."""
+    digits = type.mantissa_bits + 1
+    return (bits & (1 << digits) - 1).to(type.computed.signed).to(type) * 2.0**-digits
+
+
+def normal_pair(first: Value, second: Value) -> tuple[Value, Value]:
+    """Box and Muller's two independent normal variates, from two uniform ones in [0, 1)."""
+    radius, angle = maths.sqrt(-2 * maths.log(1 - first)), 2 * math.pi * second
+    # The angle is within one turn, so its reduction is far cheaper than that of a general sine and cosine.
+    quarters = fma(second, 4, 0.5).to(int32)
+    whole, terms = quarters.to(angle.type), 5 if angle.type.size == 4 else 9
+    rest = fma(whole, -4.83826794896619231e-4, fma(whole, -1.5703125, angle))
+    cosine, sine = (
+        maths.polynomial(rest * rest, [(-1) ** term / math.factorial(2 * term + odd) for term in range(terms)])
+        for odd in (0, 1)
+    )
+    sine, swapped = sine * rest, quarters & 1 != 0
+    across = select(swapped, sine, cosine) * select(quarters + 1 & 2 != 0, -radius, radius)
+    return across, select(swapped, cosine, sine) * select(quarters & 2 != 0, -radius, radius)
