@@ -3,3 +3,4 @@
 from rushlight.nn import functional
 from rushlight.nn.modules import *
 from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
+from rushlight.nn import common_types, init, utils

@@ -11,3 +11,7 @@ from rushlight.nn.modules.loss import *
 from rushlight.nn.modules.upsampling import *
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.dropout import *
+from rushlight.nn.modules.container import *
+from rushlight.nn.modules.conv import *
+from rushlight.nn.modules.flatten import *
+from rushlight.nn.modules.linear import *

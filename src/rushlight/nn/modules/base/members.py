@@ -82,6 +82,21 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+class QuickParameter:
+    """Put on a layer's class under a parameter's name, it finds the parameter several times faster than `__getattr__`,
+    which runs only once Python has raised an error. Anything else of that name is found as if this were not there.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, module: Any, owner: type | None = None) -> Any:
+        try:
+            return module._parameters[self.name]
+        except KeyError:
+            raise AttributeError(self.name) from None
+
+
 class Members:
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]

@@ -1,0 +1,3 @@
+"""Tools that act on modules, their parameters and their gradients."""
+
+from rushlight.nn.utils.clip_grad import *
