@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 from rushlight.core.modes import thread
@@ -12,6 +11,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.windows import Window
 from rushlight.ops.packing import computed_dtype, packed_as
+from rushlight.ops.taps import index_dtype
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, Shape
@@ -171,6 +171,6 @@ def max_pool(input: Tensor, pooling: Sliding | Adaptive, return_indices: bool) -
     if return_indices:
         indices = dtypes.int64
     elif thread.records_gradients and input.requires_grad:
-        indices = dtypes.int32 if math.prod(input._layout.shape[-dims:]) < 1 << 31 else dtypes.int64
+        indices = index_dtype(*input._layout.shape[-dims:])
     results = _max_pool(packed_planes(input, dims), pooling=pooling, indices=indices)
     return results if return_indices else results[0]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from rushlight.codegen import Type, Value, at_least, at_most, float64, int64, select
-from rushlight.codegen.maths import sin
+from rushlight.codegen import Type, Value, at_least, at_most, float64, select
+from rushlight.codegen.maths import floor, sin
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Pointwise
 from rushlight.ops.packing import packed
 from rushlight.ops.ranges import arange
-from rushlight.ops.taps import cubic_far, cubic_near, gather_taps
+from rushlight.ops.taps import gather_taps, index_dtype
 from rushlight.runtime import dtypes
 
 _RADIUS = {"linear": 1, "cubic": 2, "lanczos": 3}
@@ -25,17 +25,13 @@ class Filter(NamedTuple):
     antialias: bool
 
 
-def _floor(value: Value) -> Value:
-    whole = value.to(int64).to(value.type)
-    return select(whole > value, whole - 1, whole)
-
-
 def _response(distance: Value, kind: str, sharpness: float) -> Value:
     distance = abs(distance)
     if kind == "linear":
         return at_least(1 - distance, 0)
     if kind == "cubic":
-        inside = select(distance < 1, cubic_near(distance, sharpness), cubic_far(distance, sharpness))
+        near = ((sharpness + 2) * distance - (sharpness + 3)) * distance * distance + 1
+        inside = select(distance < 1, near, (((distance - 5) * distance + 8) * distance - 4) * sharpness)
     else:
         angle = distance * math.pi
         inside = select(distance == 0, 1, 3 * sin(angle) * sin(angle / 3) / (angle * angle))
@@ -48,17 +44,17 @@ def _tap(output: Value, tap: Value, scale: Value, size: Value, filter: Filter, t
     centre = scale * (output + 0.5)
     if filter.kind.startswith("nearest"):
         position = scale * output if filter.kind == "nearest" else centre
-        return at_most(_floor(position).to(float64), last), last.like(1)
+        return at_most(floor(position).to(float64), last), last.like(1)
     if filter.antialias:
         stretch = at_least(scale, 1)
         reach = stretch * _RADIUS[filter.kind]
-        index = at_least(_floor(centre - reach + 0.5), 0).to(float64) + tap
-        inside = (index < _floor(centre + reach + 0.5).to(float64)) & (index <= last)
+        index = at_least(floor(centre - reach + 0.5), 0).to(float64) + tap
+        inside = (index < floor(centre + reach + 0.5).to(float64)) & (index <= last)
         weight = _response((index - centre.to(float64) + 0.5) / stretch.to(float64), filter.kind, -0.5)
         return select(inside, index, -1), select(inside, weight, 0)
     position = (scale * output if filter.align_corners else centre - 0.5).to(float64)
     position = at_least(position, 0) if filter.kind == "linear" else position
-    base, offset = at_most(_floor(position), last), tap + (1 - _RADIUS[filter.kind])
+    base, offset = at_most(floor(position), last), tap + (1 - _RADIUS[filter.kind])
     weight = _response(at_most(position - base, 1) - offset, filter.kind, -0.75)
     return at_most(at_least(base + offset, 0), last), weight
 
@@ -79,5 +75,5 @@ def resample(input: Tensor, dim: int, outputs: int, scale: float, filter: Filter
     if filter.antialias:
         weights = weights / weights.sum(1, keepdim=True)
     source = input.view(1, math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
-    result = gather_taps(source, packed(weights, input.dtype), packed(indices, dtypes.int64))
+    result = gather_taps(source, packed(weights, input.dtype), packed(indices, index_dtype(shape[dim])))
     return result.view(*shape[:dim], outputs, *shape[dim + 1 :])

@@ -6,6 +6,7 @@ and an index out of range picks zero. The three primitives are each other's grad
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.ops.packing import packed
+from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
@@ -79,11 +81,6 @@ class WeighTaps(_Bilinear):
 gather_taps, _scatter, _weigh = GatherTaps(), ScatterTaps(), WeighTaps()
 
 
-def cubic_near(distance: Any, sharpness: float) -> Any:
-    """Keys' cubic filter at a distance of at most 1, for tensors or kernel values."""
-    return ((sharpness + 2) * distance - (sharpness + 3)) * distance * distance + 1
-
-
-def cubic_far(distance: Any, sharpness: float) -> Any:
-    """Keys' cubic filter at a distance from 1 to 2."""
-    return (((distance - 5) * distance + 8) * distance - 4) * sharpness
+def index_dtype(*sizes: int) -> dtypes.dtype:
+    """The dtype for indices into a plane of these sizes. Narrow ones are quicker to gather by."""
+    return dtypes.int32 if math.prod(sizes) < 1 << 31 else dtypes.int64

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from rushlight.codegen import (
+    Address,
     Field,
-    Indices,
     Pointer,
     Record,
+    Span,
     Type,
     Value,
     Variable,
@@ -21,6 +23,7 @@ from rushlight.codegen import (
     branches,
     constant,
     fma,
+    int64,
     kernel,
     loop,
     select,
@@ -51,10 +54,10 @@ class Taps(Record):
 class _Share:
     """This task's outputs, and where its table starts."""
 
-    def __init__(self, taps: Taps) -> None:
+    def __init__(self, taps: Taps, indices: Pointer) -> None:
         rest, block = divide(task(), taps.output_blocks)
         self.table, self.channel_block = divide(rest, taps.channel_blocks)
-        self.taps, self.first = taps, block * taps.output_block
+        self.taps, self.indices, self.first = taps, indices, block * taps.output_block
         self.count, self.size = at_most(taps.output_block, taps.outputs - self.first), taps.size
         self.start = self.table * taps.taps * taps.outputs + self.first
 
@@ -70,41 +73,53 @@ class _Share:
         outputs = self.taps.outputs
         return loop(self.start, self.start + self.taps.taps * outputs, step * outputs)
 
-    def holds(self, index: Value) -> Value:
-        return (index >= 0) & (index < self.size)
+    def index(self, row: Value, place: Value | Span) -> tuple[Value, Value]:
+        """An entry of the indices, and whether it is in range."""
+        index, unsigned = (self.indices + row)[place], self.indices.type.unsigned
+        return index.to(int64), index.view(unsigned) < self.size.to(unsigned)
 
 
 @kernel
 def gather_elements(
-    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Indices, *, element: Type
+    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Address, *, element: Type, index_type: Type
 ) -> None:
     """Where `inner` is 1, vectors run along the outputs."""
-    share = _Share(taps)
+    share = _Share(taps, indices.cast(index_type))
     for read, written in share.planes():
         for span in spans(share.count, vector_lanes(element)):
             total = Variable(constant(-0.0, element, span.lanes))
             for row in share.rows():
-                index = (indices + row)[span]
-                picked = (source + read).gather(index, share.holds(index) & span.exists)
+                index, holds = share.index(row, span)
+                picked = (source + read).gather(index, holds & span.exists)
                 total.value = fma(picked, (weights + row)[span], total.value)
             (result + written)[span] = total.value
 
 
 @kernel
 def gather_rows(
-    taps: Taps, result: Pointer, source: Pointer, weights: Pointer, indices: Indices, *, element: Type, group: int
+    taps: Taps,
+    result: Pointer,
+    source: Pointer,
+    weights: Pointer,
+    indices: Address,
+    *,
+    element: Type,
+    index_type: Type,
+    group: int,
 ) -> None:
     """Vectors run along `inner`. Each pass over an output row adds a `group` of taps, which divides their count."""
-    share, inner, outputs = _Share(taps), taps.inner, taps.outputs
+    share, inner, outputs = _Share(taps, indices.cast(index_type)), taps.inner, taps.outputs
     for read, written in share.planes():
         for output in loop(share.count):
             target = result + written + output * inner
             for row in share.rows(group):
-                places = [row + tap * outputs + output for tap in range(group)]
-                picks = [(share.holds(indices[place]), indices[place], weights[place]) for place in places]
-                picks = [
-                    (holds, source + read + select(holds, index, 0) * inner, weight) for holds, index, weight in picks
-                ]
+                picks = []
+                for tap in range(group):
+                    (index, holds), weight = (
+                        share.index(row + tap * outputs, output),
+                        weights[row + tap * outputs + output],
+                    )
+                    picks.append((holds, source + read + select(holds, index, 0) * inner, weight))
                 for first in branches(row == share.start):
                     for span in spans(inner, vector_lanes(element)):
                         total = constant(-0.0, element) if first else target[span]
@@ -115,31 +130,41 @@ def gather_rows(
 
 @kernel
 def scatter_taps(
-    taps: Taps, result: Pointer, grad: Pointer, weights: Pointer, indices: Indices, *, element: Type, wide: bool
+    taps: Taps,
+    result: Pointer,
+    grad: Pointer,
+    weights: Pointer,
+    indices: Address,
+    *,
+    element: Type,
+    index_type: Type,
+    wide: bool,
 ) -> None:
     """The transpose of gathering. A task has all the outputs of its channels, and `inner` is 1 unless `wide`."""
-    share, lanes, inner = _Share(taps), vector_lanes(element), taps.inner if wide else 1
+    share, lanes, inner = _Share(taps, indices.cast(index_type)), vector_lanes(element), taps.inner if wide else 1
     for written, read in share.planes():
         for span in spans(share.size * inner, lanes):
             (result + written)[span] = 0
         for row in share.rows():
             for output in loop(share.count):
-                index, weight = indices[row + output], weights[row + output]
+                (index, holds), weight = share.index(row, output), weights[row + output]
                 target, source = result + written + index * inner, grad + read + output * inner
-                with when(share.holds(index)):
+                with when(holds):
                     for span in spans(inner, lanes if wide else 1):
                         target[span] = fma(source[span], weight, target[span])
 
 
 @kernel
-def weigh_taps(taps: Taps, result: Pointer, source: Pointer, grad: Pointer, indices: Indices, *, element: Type) -> None:
+def weigh_taps(
+    taps: Taps, result: Pointer, source: Pointer, grad: Pointer, indices: Address, *, element: Type, index_type: Type
+) -> None:
     """The weights' gradient, where `inner` is 1. A task has all the channels of its outputs."""
-    share = _Share(taps)
+    share = _Share(taps, indices.cast(index_type))
     for row in share.rows():
         for span in spans(share.count, vector_lanes(element)):
-            index, total = (indices + row)[span], Variable(constant(0, element, span.lanes))
+            (index, holds), total = share.index(row, span), Variable(constant(0, element, span.lanes))
             for read, written in share.planes():
-                picked = (source + read).gather(index, share.holds(index) & span.exists)
+                picked = (source + read).gather(index, holds & span.exists)
                 total.value = fma(picked, (grad + written)[span], total.value)
             (result + row)[span] = total.value
 
@@ -161,11 +186,12 @@ def plan(action: str, source: Layout, indices: Layout) -> Run:
         output_block=output_block,
         output_blocks=max(1, ceiling(outputs, output_block)),
     )
-    tasks, element = tables * taps.channel_blocks * taps.output_blocks, source.dtype.element
+    tasks = tables * taps.channel_blocks * taps.output_blocks
+    types: dict[str, Any] = {"element": source.dtype.element, "index_type": indices.dtype.element}
     if action == "weigh":
-        return prepare(weigh_taps, tasks, taps.table(), element=element)
+        return prepare(weigh_taps, tasks, taps.table(), **types)
     if action == "scatter":
-        return prepare(scatter_taps, tasks, taps.table(), element=element, wide=inner > 1)
+        return prepare(scatter_taps, tasks, taps.table(), **types, wide=inner > 1)
     if inner == 1:
-        return prepare(gather_elements, tasks, taps.table(), element=element)
-    return prepare(gather_rows, tasks, taps.table(), element=element, group=math.gcd(count, 4))
+        return prepare(gather_elements, tasks, taps.table(), **types)
+    return prepare(gather_rows, tasks, taps.table(), **types, group=math.gcd(count, 4))

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import as_sizes, function
+from rushlight.ops.grid_taps import WEIGHTS, Sampling, grid_taps
 from rushlight.ops.packing import computed_dtype, packed
 from rushlight.ops.ranges import arange
-from rushlight.ops.taps import cubic_far, cubic_near, gather_taps
-from rushlight.runtime import dtypes
+from rushlight.ops.taps import gather_taps
 
 __all__ = ["affine_grid", "grid_sample"]
 
@@ -22,38 +22,8 @@ def _aligns(align_corners: bool | None) -> bool:
     return bool(align_corners)
 
 
-def _padded(position: Tensor, size: int, padding_mode: str, aligns: bool) -> Tensor:
-    """Move positions outside the input to where the padding takes their values from."""
-    if padding_mode == "zeros":
-        return position
-    low, span = (0, size - 1) if aligns else (-0.5, size)
-    if padding_mode == "reflection" and span:
-        folded = (position - low).abs().fmod(2 * span)
-        position = folded.where(folded < span, 2 * span - folded) + low
-    # Unlike `clamp`, this has no gradient on the border itself, and it takes NaN to a pixel.
-    return position.where(position > 0, 0).masked_fill(position >= size - 1, size - 1)
-
-
-def _taps(coordinate: Tensor, size: int, mode: str, padding_mode: str, aligns: bool) -> tuple[Tensor, Tensor]:
-    """The pixels and weights [batch, taps, points] along one dimension, from coordinates [batch, 1, points]."""
-    position = (coordinate + 1) * ((size - 1) / 2) if aligns else (coordinate + 1) * (size / 2) - 0.5
-    if mode != "bicubic":
-        position = _padded(position, size, padding_mode, aligns)
-    if mode == "nearest":
-        # The weights are ones, but keep the grid in the graph so that its gradient is zero and not None.
-        return position.detach().round(), position.masked_fill(position.new_ones((), dtype=dtypes.bool), 1)
-    base = position.detach().floor()
-    offsets = arange(*((0, 2) if mode == "bilinear" else (-1, 3)), dtype=base.dtype, device=base.device)[:, None]
-    # A signed difference, not `abs`, keeps the slope where a point lies exactly on a pixel.
-    distance = (position - base - offsets) * (1 - 2 * (offsets > 0))
-    if mode == "bilinear":
-        return base + offsets, 1 - distance
-    weights = cubic_near(distance, -0.75).where((offsets == 0) | (offsets == 1), cubic_far(distance, -0.75))
-    return _padded(base + offsets, size, padding_mode, aligns), weights
-
-
 def _check_sampling(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
-    if mode not in ("bilinear", "nearest", "bicubic"):
+    if mode not in WEIGHTS:
         raise ValueError(f"expected mode to be 'bilinear', 'nearest' or 'bicubic', but got {mode!r}")
     if padding_mode not in ("zeros", "border", "reflection"):
         raise ValueError(f"expected padding_mode to be 'zeros', 'border' or 'reflection', but got {padding_mode!r}")
@@ -84,18 +54,10 @@ def grid_sample(
     aligns, dtype, (batch, channels, *sizes) = _aligns(align_corners), computed_dtype(input.dtype), input.shape
     points, volume = math.prod(grid.shape[1:-1]), math.prod(sizes)
     coordinates = packed(grid.reshape(batch, points, len(sizes)).transpose(1, 2), dtype).split(1, 1)
-    tables: list[Tensor] = []
-    for dim, (size, coordinate) in enumerate(zip(sizes, reversed(coordinates))):
-        pixels, weights = _taps(coordinate, size, mode, padding_mode, aligns)
-        # A pixel outside is sent so far back that no other dimension's offset brings it into range.
-        inside, step = (pixels >= 0) & (pixels < size), math.prod(sizes[dim + 1 :])
-        indices = (pixels.long() * step).where(inside, -volume)
-        if tables:
-            indices = (tables[0][:, :, None] + indices[:, None]).flatten(1, 2)
-            weights = (tables[1][:, :, None] * weights[:, None]).flatten(1, 2)
-        tables = [indices, weights]
-    source = packed(input, dtype).view(batch, channels, volume, 1)
-    sampled = gather_taps(source, packed(tables[1]), packed(tables[0]))
+    taps = arange(len(WEIGHTS[mode]) ** len(sizes), device=input.device)[:, None]
+    sampling = Sampling(mode, padding_mode, aligns, (0,) * len(sizes))
+    weights, indices = grid_taps(taps, *coordinates, sizes=tuple(reversed(sizes)), sampling=sampling)
+    sampled = gather_taps(packed(input, dtype).view(batch, channels, volume, 1), weights, indices)
     return sampled.view(batch, channels, *grid.shape[1:-1]).to(input.dtype)
 
 
