@@ -99,6 +99,8 @@ def batch_norm(
     cudnn_enabled: bool = True,
 ) -> Tensor:
     """Normalise each channel: in `training` by the batch's statistics, which then move the running ones."""
+    if input._layout.shape == (0,):
+        return batch_norm(input.view(0, 0), weight, bias, running_mean, running_var, training, momentum, eps).view(0)
     _check_channels(input)
     _check_running(input, running_mean, running_var, training)
     given = (None, None) if training else (running_mean, running_var)

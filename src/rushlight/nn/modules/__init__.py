@@ -15,3 +15,6 @@ from rushlight.nn.modules.container import *
 from rushlight.nn.modules.conv import *
 from rushlight.nn.modules.flatten import *
 from rushlight.nn.modules.linear import *
+from rushlight.nn.modules.batchnorm import *
+from rushlight.nn.modules.instancenorm import *
+from rushlight.nn.modules.normalization import *
