@@ -6,12 +6,22 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
+from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _Affine
+from rushlight.nn.parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 from rushlight.ops.creation import ones, zeros
 from rushlight.runtime import dtypes
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
 
 
 class _NormBase(_Affine):
@@ -77,6 +87,42 @@ class _NormBase(_Affine):
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 
 
+class _LazyNormBase(LazyModuleMixin, _NormBase):
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        for name in self._sized():
+            kind = UninitializedParameter if name in self._parameters else UninitializedBuffer
+            setattr(self, name, kind(device=device, dtype=dtype))
+
+    def _sized(self) -> list[str]:
+        return [name for name in ("weight", "bias", "running_mean", "running_var") if getattr(self, name) is not None]
+
+    def _channels(self, input: Tensor) -> int:
+        return input.shape[1]
+
+    def reset_parameters(self) -> None:
+        if self.num_features and not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        self._check_input_dim(input)
+        self.num_features = self._channels(input)
+        if self.has_uninitialized_params():
+            for tensor in filter(is_lazy, [getattr(self, name) for name in self._sized()]):
+                tensor.materialize((self.num_features,))
+            self.reset_parameters()
+
+
 class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
@@ -109,6 +155,24 @@ class BatchNorm3d(_BatchNorm):
     """`BatchNorm1d` for [batch, channels, depth, height, width]."""
 
     _input_dims = (5,)
+
+
+class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
+    """`BatchNorm1d` that takes `num_features` from its first input."""
+
+    cls_to_become, _input_dims = BatchNorm1d, BatchNorm1d._input_dims
+
+
+class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
+    """`BatchNorm2d` that takes `num_features` from its first input."""
+
+    cls_to_become, _input_dims = BatchNorm2d, BatchNorm2d._input_dims
+
+
+class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
+    """`BatchNorm3d` that takes `num_features` from its first input."""
+
+    cls_to_become, _input_dims = BatchNorm3d, BatchNorm3d._input_dims
 
 
 class SyncBatchNorm(_BatchNorm):

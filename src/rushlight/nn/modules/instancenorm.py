@@ -7,9 +7,16 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn.modules.batchnorm import _NormBase
+from rushlight.nn.modules.batchnorm import _LazyNormBase, _NormBase
 
-__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):
@@ -63,3 +70,26 @@ class InstanceNorm3d(_InstanceNorm):
     """`InstanceNorm1d` for [batch, channels, depth, height, width]."""
 
     _input_dims = (4, 5)
+
+
+class _LazyInstanceNormBase(_LazyNormBase):
+    def _channels(self, input: Tensor) -> int:
+        return input.shape[-self._input_dims[0]]
+
+
+class LazyInstanceNorm1d(_LazyInstanceNormBase, _InstanceNorm):
+    """`InstanceNorm1d` that takes `num_features` from its first input."""
+
+    cls_to_become, _input_dims = InstanceNorm1d, InstanceNorm1d._input_dims
+
+
+class LazyInstanceNorm2d(_LazyInstanceNormBase, _InstanceNorm):
+    """`InstanceNorm2d` that takes `num_features` from its first input."""
+
+    cls_to_become, _input_dims = InstanceNorm2d, InstanceNorm2d._input_dims
+
+
+class LazyInstanceNorm3d(_LazyInstanceNormBase, _InstanceNorm):
+    """`InstanceNorm3d` that takes `num_features` from its first input."""
+
+    cls_to_become, _input_dims = InstanceNorm3d, InstanceNorm3d._input_dims
