@@ -81,6 +81,8 @@ VOLUME_LAYERS = [
     layer("AvgPool3d", 3, 2, 1),
     layer("LPPool3d", 2, 2),
     layer("AdaptiveAvgPool3d", 3),
+    layer("AdaptiveMaxPool3d", 3),
+    layer("Upsample", 6, mode="trilinear"),
 ]
 
 
@@ -95,9 +97,10 @@ def test_image_layers(make, channels_last):
     compare(make, [(3, 6, 9, 19)], channels_last)
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("make", VOLUME_LAYERS)
-def test_volume_layers(make):
-    compare(make, [(2, 6, 4, 5, 7)])
+def test_volume_layers(make, channels_last):
+    compare(make, [(2, 6, 4, 5, 7)], channels_last)
 
 
 def test_losses():

@@ -8,6 +8,7 @@ from typing import Any
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Sizes, as_sizes, expand_setting, function
 from rushlight.ops.base.definition import Operator
+from rushlight.ops.packing import packed
 from rushlight.ops.poolers import Adaptive, Sliding, average_pool, max_pool, packed_planes
 
 __all__ = [
@@ -82,7 +83,7 @@ def _avg_pool(dims: int) -> Operator[..., Tensor]:
             raise RuntimeError("divisor must be not zero")
         pooling = sliding(dims, kernel_size, stride, padding, 1, ceil_mode)
         (override,) = as_sizes([divisor_override or 0])
-        input = packed_planes(input, dims)
+        input = packed(input) if dims == 3 else packed_planes(input, dims)  # PyTorch gives contiguous volumes
         return average_pool(input, pooling=pooling, counts_padding=bool(count_include_pad), override=override)
 
     return published(pool, f"avg_pool{dims}d")
