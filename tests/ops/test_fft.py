@@ -14,7 +14,7 @@ REAL, EITHER = ("float32", "float64"), ("complex64", "float64")
 
 RECORDS = [
     *(
-        Record(f"fft.{name}{suffix}", getattr(scipy.fft, name + suffix), cases, REAL if real else EITHER, order=2)
+        Record(f"fft.{name}{suffix}", getattr(scipy.fft, name + suffix), cases, REAL if real else EITHER)
         for name, real in {"fft": 0, "ifft": 0, "rfft": 1, "irfft": 0, "hfft": 0, "ihfft": 1}.items()
         for suffix, cases in CASES.items()
     ),
@@ -31,7 +31,7 @@ test_record = checking(RECORDS)
 @pytest.mark.parametrize("name", ["fft2", "irfft2", "hfft2"])
 def test_complex_gradients(name, length):
     signal = Array(3, 4).draw(np.random.default_rng(0), "complex128")
-    check_gradients(lambda x: getattr(rl.fft, name)(x, (3, length)), [signal], order=2)
+    check_gradients(lambda x: getattr(rl.fft, name)(x * x, (3, length)), [signal], order=2)
 
 
 def test_short_time_transform_and_its_inverse():

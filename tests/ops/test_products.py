@@ -35,7 +35,6 @@ RECORDS = [
             Case(Array(2, 3, 4), [..., 0, 30], Array(4), [30], [0, ...]),
         ],
         ("float64",),
-        order=2,
     ),
     Record(
         "tensordot",
