@@ -211,3 +211,11 @@ def test_wild_pivots_are_refused(function, pivots):
 def test_bad_input(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(2, 30, 12), (12, 30)])
+def test_low_rank_matrices_are_recovered(shape):
+    a = drawn(Array(*shape[:-1], 3), "float64") @ drawn(Array(3, shape[-1]), "float64")
+    for function, expected in ((rl.svd_lowrank, a), (rl.pca_lowrank, a - a.mean(-2, keepdim=True))):
+        u, s, v = function(a, 4)
+        assert_matches(u * s.unsqueeze(-2) @ v.mT, expected)

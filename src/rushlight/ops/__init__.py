@@ -74,3 +74,4 @@ from rushlight.ops.searching import *
 from rushlight.ops.dropout import *
 from rushlight.ops.generators import *
 from rushlight.ops.random_tensors import *
+from rushlight.ops.matrices.lowrank import *
