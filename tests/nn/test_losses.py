@@ -67,7 +67,7 @@ PAIR = (Array(3, 37), Array(3, 37))
 
 RECORDS = [
     loss("mse_loss", lambda x, y: (x - y) ** 2, Case(*PAIR), Case(Array(), Array()), reductions=REDUCTIONS, order=2),
-    loss("l1_loss", lambda x, y: abs(x - y), Case(*PAIR), Case(Array(0), Array(0))),
+    loss("l1_loss", lambda x, y: abs(x - y), Case(*PAIR)),
     loss("smooth_l1_loss", lambda x, y, beta: special.huber(beta, x - y) / beta, Case(*PAIR, beta=0.7), order=2),
     loss("huber_loss", lambda x, y, delta: special.huber(delta, x - y), Case(*PAIR, delta=0.7)),
     loss("binary_cross_entropy", binary, Case(unit(3, 37), unit(3, 37), unit(37)), order=2),
@@ -111,6 +111,11 @@ def test_probabilities_are_checked(reduction, size):
     probabilities[-1] = 1.5
     with pytest.raises(RuntimeError, match="between 0 and 1"):
         F.binary_cross_entropy(probabilities, rl.ones(size), reduction=reduction)
+
+
+def test_losses_of_nothing():
+    assert F.l1_loss(rl.ones(0), rl.ones(0)).isnan()
+    assert F.l1_loss(rl.ones(0), rl.ones(0), reduction="sum") == 0
 
 
 def test_broadcasting_a_target_warns():

@@ -71,7 +71,7 @@ RECORDS = [
     Record("linalg.qr", lambda a: tuple(np.linalg.qr(a)), RECTANGLES, BOTH, order=2),
     Record("linalg.svdvals", np.linalg.svdvals, RECTANGLES, BOTH, order=2),
     Record("linalg.pinv", np.linalg.pinv, RECTANGLES, BOTH, order=2),
-    Record("linalg.matrix_rank", np.linalg.matrix_rank, [Case(Array(2, 5, 2, prepare=lambda a: a @ a.mT))], order=0),
+    Record("linalg.matrix_rank", np.linalg.matrix_rank, [Case(Array(2, 5, 2, dtype="float64", prepare=lambda a: a @ a.mT))], order=0),
     Record("linalg.matrix_power", np.linalg.matrix_power, [Case(regular(2, 3, 3), n) for n in (5, 1, 0, -2)], BOTH),
     Record(
         "linalg.matrix_exp",
@@ -151,6 +151,7 @@ def phase_free_eig(a, factor):
         (lambda a: phase_free_eig(a + a.mH, linalg.eigh), (2, 4, 4)),
         (lambda a: phase_free_eig(a, linalg.eig), (4, 4)),
         (lambda a: linalg.cholesky(a @ a.mH), (2, 3, 5)),
+        (lambda a: rl.cholesky_solve(a[:, 3:], a[:, :3].triu() + 3 * rl.eye(3), upper=True), (3, 5)),
         (lambda a: linalg.lu(a)[1:], (3, 5)),
         (lambda a: linalg.qr(a), (3, 5)),
         (lambda a: linalg.pinv(a[:, :2] @ a[:2]), (4, 4)),
@@ -166,7 +167,7 @@ def test_gradients(function, shape, dtype):
 def test_determinant_of_a_singular_matrix_has_a_gradient():
     a = rl.tensor([[1.0, 2], [2, 4]], dtype=rl.float64, requires_grad=True)
     linalg.det(a).backward()
-    assert_matches(a.grad, [[4, -2], [-2, 1]])
+    assert_matches(a.grad, np.array([[4, -2], [-2, 1]]))
 
 
 @pytest.mark.parametrize("driver", ["gels", "gelsy", "gelsd"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from rushlight.core.function import Function
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
@@ -47,6 +49,22 @@ class Cholesky(Primitive):
 _cholesky = Cholesky("linalg_cholesky_ex")
 
 
+class CholeskySolve(Function):
+    """As in PyTorch, the factor's gradient is that of `lower @ lower.mH`, so it fills both triangles."""
+
+    @staticmethod
+    def forward(ctx: Any, lower: Tensor, b: Tensor) -> Tensor:
+        x = substitute(lower.mH, substitute(lower, b, upper=False), upper=True)
+        ctx.save_for_backward(lower, x)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+        lower, x = ctx.saved_tensors
+        of_b = CholeskySolve.apply(lower, grad)
+        return -(of_b @ (x.mH @ lower) + x @ (of_b.mH @ lower)) if ctx.needs_input_grad[0] else None, of_b
+
+
 def factor_cholesky(a: Tensor, upper: bool, check_errors: bool) -> tuple[Tensor, Tensor]:
     check_matrices(a, square=True)
     lower, info = _cholesky(a.mH if upper else a)
@@ -65,8 +83,7 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The solution of `A @ X == input`, given the Cholesky factor `input2` of `A`."""
     check_system(input2, input)
-    lower = input2.mH if upper else input2
-    return substitute(lower.mH, substitute(lower, input, upper=False), upper=True)
+    return CholeskySolve.apply(input2.mH if upper else input2, input)
 
 
 @operator
