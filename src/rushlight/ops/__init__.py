@@ -75,3 +75,4 @@ from rushlight.ops.dropout import *
 from rushlight.ops.generators import *
 from rushlight.ops.random_tensors import *
 from rushlight.ops.matrices.lowrank import *
+from rushlight.ops.recurrent import *

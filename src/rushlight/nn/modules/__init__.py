@@ -18,3 +18,4 @@ from rushlight.nn.modules.linear import *
 from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.instancenorm import *
 from rushlight.nn.modules.normalization import *
+from rushlight.nn.modules.rnn import *
