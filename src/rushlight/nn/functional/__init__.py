@@ -17,3 +17,4 @@ from rushlight.nn.functional.activation import *
 from rushlight.nn.functional.grids import *
 from rushlight.nn.functional.upsampling import *
 from rushlight.nn.functional.dropout import *
+from rushlight.nn.functional.multihead import *

@@ -19,3 +19,6 @@ from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.instancenorm import *
 from rushlight.nn.modules.normalization import *
 from rushlight.nn.modules.rnn import *
+from rushlight.nn.modules.attention import *
+from rushlight.nn.modules.lazy_norms import *
+from rushlight.nn.modules.transformer import *
