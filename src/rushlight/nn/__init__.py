@@ -4,5 +4,6 @@ from rushlight.nn import functional
 from rushlight.nn.modules import *
 from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 from rushlight.nn import common_types, init
-import rushlight.nn.utils as utils  # isort: skip  # by its full name, since the layers bring a `utils` of their own
-import rushlight.nn.attention as attention  # isort: skip  # likewise
+
+del attention, utils  # the star import brought the layers' own modules of these names
+from rushlight.nn import attention, utils  # noqa: E402
