@@ -76,7 +76,11 @@ RECORDS = [
         [Case(X, 0, indices(7, below=5), Array(7, 37)), Case(X, 1, indices(7, below=5), Array(5, 7), alpha=-2)],
     ),
     Record("index_copy", lambda x, dim, i, src: combined(x, i, src), [Case(X, 0, distinct(3), Array(3, 37))]),
-    Record("index_fill", lambda x, dim, i, value: combined(x, i, value), [Case(X, 0, indices(3, low=-5, below=5), 7)]),
+    Record(
+        "index_fill",
+        lambda x, dim, i, value: combined(x, i, value),
+        [Case(X, 0, indices(6, low=-5, below=5), value) for value in (7, Array())],
+    ),
     Record(
         "index_put",
         lambda x, where, values, accumulate: combined(x, where, values, np.add),

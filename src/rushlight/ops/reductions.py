@@ -119,5 +119,7 @@ def sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
     padded = (1,) * (len(own) - len(shape)) + shape
     if len(shape) > len(own) or builtins.any(wanted not in (1, length) for wanted, length in zip(padded, own)):
         raise RuntimeError(f"size {list(shape)} is not expandable to size {list(own)}")
+    if not shape:
+        return sum(input)
     dims = [dim for dim, (wanted, length) in enumerate(zip(padded, own)) if wanted != length]
     return input if shape == own else (sum(input, dims, keepdim=True) if dims else input).reshape(shape)

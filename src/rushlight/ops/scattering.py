@@ -9,6 +9,7 @@ from rushlight.ops.addressing import check_index, elementwise_along, scatter_at,
 from rushlight.ops.base import Number, in_place, operator, wrap_dim
 from rushlight.ops.conversion import check_fits
 from rushlight.ops.gathering import at_least_vector, check_long, check_ranks, index_vector
+from rushlight.runtime import dtypes
 
 __all__ = ["index_add", "index_copy", "index_fill", "put", "scatter", "scatter_add"]
 
@@ -115,13 +116,20 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: T
 @operator
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """A copy with `value` throughout the slices along `dim` that `index` names."""
+    check_index(index, IndexError)
+    shape = input.shape or (1,)
+    dim, index = wrap_dim(dim, len(shape)), index_vector(index)
     if isinstance(value, Tensor):
         if value.ndim:
             raise RuntimeError(f"only a 0-dimensional value tensor is supported, but got {value.ndim} dimensions")
         value = value.to(input.dtype)
-    check_index(index, IndexError)
-    ndim = input.ndim or 1
-    return _written(input, value, index_vector(index), "assign", slices_along(wrap_dim(dim, ndim), ndim, True), out)
+        if value.requires_grad:  # through a mask, so that a slice named twice counts once in the gradient
+            named = index_fill(input.new_zeros(shape[dim], dtype=dtypes.bool), 0, index, True)
+            result = input.masked_fill(
+                named.view([size if each == dim else 1 for each, size in enumerate(input.shape)]), value
+            )
+            return result if out is None else out.copy_(result)
+    return _written(input, value, index, "assign", slices_along(dim, len(shape), True), out)
 
 
 @operator

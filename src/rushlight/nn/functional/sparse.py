@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from rushlight.core.tensor import Tensor
 from rushlight.ops import embeddings
 from rushlight.ops.addressing import check_index
@@ -10,6 +12,7 @@ from rushlight.ops.embeddings import one_hot
 from rushlight.ops.norms import normalize
 from rushlight.ops.ranges import arange
 from rushlight.ops.slicing import cat
+from rushlight.runtime import dtypes
 
 __all__ = ["embedding", "embedding_bag", "normalize", "one_hot"]
 
@@ -90,6 +93,9 @@ def embedding_bag(
     A bag is a row of a matrix `input`, or the part of a vector `input` from one of the `offsets` to the next. Entries
     equal to `padding_idx` are left out. In a sum, `per_sample_weights` scales each entry. See also `embedding`.
     """
+    if weight.dtype is dtypes.int64 and input.is_floating_point():
+        warnings.warn("embedding_bag(weight, input) is an old order: pass the input first", stacklevel=3)
+        input, weight = weight, input
     if mode not in ("sum", "mean", "max"):
         raise ValueError(f"mode has to be one of sum, mean or max, but got {mode!r}")
     if weight.ndim != 2:
