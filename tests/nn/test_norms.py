@@ -163,3 +163,11 @@ def test_bad_input():
         nn.BatchNorm2d(4)(x)
     with pytest.raises(RuntimeError, match="divisible"):
         F.group_norm(x, 3)
+
+
+def test_weight_replaced_before_backward():
+    layer = nn.LayerNorm(40)
+    result = layer(rl.ones(2, 40))
+    layer.weight.data = rl.ones(1)
+    with pytest.raises(RuntimeError, match="changed shape"):
+        result.sum().backward()

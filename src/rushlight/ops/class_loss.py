@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import index
 from typing import Any
 
 from rushlight.core.modes import thread
@@ -10,7 +11,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.packing import computed_dtype, packed
+from rushlight.ops.packing import computed_dtype, packed, saved_operands
 from rushlight.ops.ranges import arange
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
@@ -68,7 +69,7 @@ class ClassLoss(Primitive):
         if thread.records_gradients:
             return (self._composed_gradient(call, grad, attributes["reduction"]),)
         layout = call.layouts[0].new(call.layouts[0].shape)
-        operands = (packed(grad), call.results[1], *call.operands)
+        operands = (packed(grad), call.results[1], *saved_operands(call))
         return (_backward(*operands, scores=layout, logits=self.logits, **attributes),)
 
     def _composed_gradient(self, call: Call, grad: Tensor, reduction: str) -> Tensor:
@@ -108,5 +109,5 @@ def class_loss(
             raise RuntimeError(f"expected weight to have the input's dtype {scores.dtype}, but got {weight.dtype}")
         weight = packed(weight, computed_dtype(scores.dtype))
     target = packed(target, dtypes.int64 if target.dtype is dtypes.uint8 else None)
-    operands = (packed(scores), target, weight, ignore_index, smoothing)
+    operands = (packed(scores), target, weight, index(ignore_index), smoothing)
     return primitive(*operands, reduction=reduction, smoothed=smoothing > 0)[0]

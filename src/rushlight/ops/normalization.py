@@ -70,7 +70,7 @@ def layer_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions."""
     over = as_sizes([normalized_shape])
-    return normalizers.layer_norm(packed(input), *_parameters(input, weight, bias), eps, over=over)[0]
+    return normalizers.layer_norm(packed(input), *_parameters(input, weight, bias), float(eps), over=over)[0]
 
 
 @function
@@ -83,7 +83,7 @@ def rms_norm(
         raise ValueError(f"Input tensor must have at least {len(over)} dimensions, but got {input.ndim}")
     eps = 2.0**-computed.element.mantissa_bits if eps is None else eps
     weight = None if weight is None else packed(weight, computed)
-    return formatted_as(normalizers.rms_norm(packed(input), weight, None, eps, over=over)[0], input)
+    return formatted_as(normalizers.rms_norm(packed(input), weight, None, float(eps), over=over)[0], input)
 
 
 @function
@@ -106,7 +106,7 @@ def batch_norm(
     given = (None, None) if training else (running_mean, running_var)
     weight, bias, *statistics = _parameters(input, weight, bias, *given)
     output, mean, variance = normalizers.batch_norm(
-        packed_image(input), weight, bias, eps, *statistics, measures=bool(training)
+        packed_image(input), weight, bias, float(eps), *statistics, measures=bool(training)
     )
     layout = input._layout
     if training and running_mean is not None and layout.numel:
@@ -127,7 +127,7 @@ def group_norm(
     """Normalise each sample's channels in `num_groups` groups, then scale and shift each channel."""
     _check_channels(input)
     (groups,) = as_sizes([num_groups])
-    return normalizers.group_norm(packed_image(input), *_parameters(input, weight, bias), eps, groups=groups)[0]
+    return normalizers.group_norm(packed_image(input), *_parameters(input, weight, bias), float(eps), groups=groups)[0]
 
 
 @function
@@ -148,7 +148,7 @@ def instance_norm(
     _check_channels(input)
     _check_running(input, running_mean, running_var, True)
     parameters, groups = _parameters(input, weight, bias), max(input.shape[1], 1)
-    output, mean, variance = normalizers.group_norm(packed(input), *parameters, eps, groups=groups)
+    output, mean, variance = normalizers.group_norm(packed(input), *parameters, float(eps), groups=groups)
     if running_mean is not None and input.numel():
         unbias = _unbiasing(math.prod(input.shape[2:]))
         _update_running(running_mean, running_var, mean.mean(0), variance.mean(0), float(momentum), unbias)

@@ -14,7 +14,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.packing import computed_dtype, packed_as
+from rushlight.ops.packing import computed_dtype, packed_as, saved_operands
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, Shape
 
@@ -77,7 +77,7 @@ class Norm(Primitive):
         return self.output_layout(input), statistic, statistic
 
     def gradient(self, call: Call, grad: Tensor, **attributes: Any) -> Gradients:
-        (input, weight, _, eps, *_), (_, mean, variance) = call.operands, call.results
+        (input, weight, _, eps, *_), (_, mean, variance) = saved_operands(call), call.results
         if thread.records_gradients:
             return self._composed_gradient(call, grad, attributes)
         grad, learns = packed_as(grad, call.layouts[0]), self.learned_shape(call, **attributes)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from rushlight.core.primitive import Call
 from rushlight.core.tensor import Tensor
 from rushlight.ops.conversion import convert
 from rushlight.runtime import dtypes
@@ -52,3 +55,16 @@ def packed_as(input: Tensor, layout: Layout) -> Tensor:
     if own is layout or (own.dtype is layout.dtype and own.strides_for(own.shape) == layout.strides_for(own.shape)):
         return input
     return convert(input, layout=layout)
+
+
+def saved_operands(call: Call) -> list[Any]:
+    """A call's operands as its backward kernel expects them, although assigning to `.data` can change a layout."""
+    operands = list(call.operands)
+    for number, (operand, layout) in enumerate(zip(operands, call.layouts)):
+        if isinstance(operand, Tensor) and operand._layout is not layout:
+            if operand._layout.shape != layout.shape:
+                raise RuntimeError(
+                    f"a tensor saved for backward has changed shape from {list(layout.shape)} to {list(operand.shape)}"
+                )
+            operands[number] = packed_as(operand, layout)
+    return operands

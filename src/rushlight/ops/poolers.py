@@ -107,6 +107,8 @@ class MaxPoolBackward(Primitive):
     saved = (1,)
 
     def infer(self, grad: Layout, positions: Layout, *, input: Layout, dims: int) -> Layout:
+        if not positions.dense or positions.shape != grad.shape or grad.shape[:-dims] != input.shape[:-dims]:
+            raise RuntimeError(f"indices of shape {list(positions.shape)} do not suit an input of {list(input.shape)}")
         return input
 
     def lower(

@@ -43,6 +43,11 @@ def _adaptive(dims: int, input: Tensor, output_size: int | Sequence[int | None])
     return Adaptive(as_sizes([[own if size is None else size for size, own in zip(sizes, input.shape[-dims:])]]))
 
 
+def _prepared(input: Tensor, dims: int) -> Tensor:
+    """In three dimensions, only plain maximum pooling keeps channels last in PyTorch."""
+    return packed(input) if dims == 3 else packed_planes(input, dims)
+
+
 def _max_pool(dims: int, with_indices: bool = False) -> Operator[..., Any]:
     def pool(
         input: Tensor,
@@ -63,7 +68,7 @@ def _max_pool(dims: int, with_indices: bool = False) -> Operator[..., Any]:
 def _adaptive_max_pool(dims: int, with_indices: bool = False) -> Operator[..., Any]:
     def pool(input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False) -> Any:
         """Maximum pooling with windows that give `output_size`, in which None keeps the input's size."""
-        return max_pool(input, _adaptive(dims, input, output_size), with_indices or return_indices)
+        return max_pool(_prepared(input, dims), _adaptive(dims, input, output_size), with_indices or return_indices)
 
     return published(pool, f"adaptive_max_pool{dims}d{'_with_indices' * with_indices}")
 
@@ -83,7 +88,7 @@ def _avg_pool(dims: int) -> Operator[..., Tensor]:
             raise RuntimeError("divisor must be not zero")
         pooling = sliding(dims, kernel_size, stride, padding, 1, ceil_mode)
         (override,) = as_sizes([divisor_override or 0])
-        input = packed(input) if dims == 3 else packed_planes(input, dims)  # PyTorch gives contiguous volumes
+        input = _prepared(input, dims)
         return average_pool(input, pooling=pooling, counts_padding=bool(count_include_pad), override=override)
 
     return published(pool, f"avg_pool{dims}d")
@@ -95,7 +100,7 @@ def _adaptive_avg_pool(dims: int) -> Operator[..., Tensor]:
         pooling = _adaptive(dims, input, output_size)
         if pooling.outputs == (1,) * dims and input.ndim <= dims + 2:
             return input.mean(tuple(range(-dims, 0)), keepdim=True)
-        return average_pool(packed_planes(input, dims), pooling=pooling, counts_padding=False, override=0)
+        return average_pool(_prepared(input, dims), pooling=pooling, counts_padding=False, override=0)
 
     return published(pool, f"adaptive_avg_pool{dims}d")
 

@@ -14,7 +14,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.packing import packed
+from rushlight.ops.packing import packed, saved_operands
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
@@ -35,7 +35,7 @@ class GatherTaps(_Bilinear):
         return kernels.taps.plan("gather", source, indices)
 
     def gradient(self, call: Call, grad: Tensor) -> Gradients:
-        (source, weights, indices), grad = call.operands, packed(grad)
+        (source, weights, indices), grad = saved_operands(call), packed(grad)
         return (
             _scatter(grad, weights, indices, size=call.layouts[0].shape[2]) if call.needs[0] else None,
             _weigh(source, grad, indices) if call.needs[1] else None,
@@ -52,7 +52,7 @@ class ScatterTaps(_Bilinear):
         return kernels.taps.plan("scatter", outputs[0], indices)
 
     def gradient(self, call: Call, grad: Tensor, *, size: int) -> Gradients:
-        (result, weights, indices), grad = call.operands, packed(grad)
+        (result, weights, indices), grad = saved_operands(call), packed(grad)
         return (
             gather_taps(grad, weights, indices) if call.needs[0] else None,
             _weigh(grad, result, indices) if call.needs[1] else None,
@@ -71,7 +71,7 @@ class WeighTaps(_Bilinear):
         return kernels.taps.plan("weigh", source, indices)
 
     def gradient(self, call: Call, grad: Tensor) -> Gradients:
-        (source, result, indices), grad = call.operands, packed(grad)
+        (source, result, indices), grad = saved_operands(call), packed(grad)
         return (
             _scatter(result, grad, indices, size=call.layouts[0].shape[2]) if call.needs[0] else None,
             gather_taps(source, grad, indices) if call.needs[1] else None,

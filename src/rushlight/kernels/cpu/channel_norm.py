@@ -25,6 +25,7 @@ from rushlight.codegen import (
     constant,
     float64,
     fma,
+    index,
     kernel,
     lane_sum,
     loop,
@@ -58,7 +59,7 @@ class _Set:
         self.number, self.grouped, self.lanes = number, grouped, vector_lanes(element)
         self.planes, self.area, self.stride = sets.planes, sets.area, sets.plane_stride
         self.start, self.size, self.ahead = number * sets.set_stride, self.planes * self.area, sets.ahead
-        self.sample, self.first_channel = divide(number * self.planes, sets.channels) if grouped else (0, number)
+        self.sample, self.first_channel = divide(number * self.planes, sets.channels) if grouped else (index(0), number)
 
     def channel(self, plane: Value) -> Value:
         return self.first_channel + plane if self.grouped else self.first_channel
@@ -193,13 +194,13 @@ def _cut(layout: Layout, groups: int | None) -> tuple[int, Table]:
 
 def plan(layout: Layout, groups: int | None, measures: bool) -> Run:
     """With no `groups` this is batch norm."""
-    fixed = {"element": layout.dtype.element, "grouped": groups is not None, "measures": measures}
+    fixed: dict[str, Any] = {"element": layout.dtype.element, "grouped": groups is not None, "measures": measures}
     return prepare(channel_norm, *_cut(layout, groups), **fixed)
 
 
 def plan_backward(layout: Layout, groups: int | None, measures: bool) -> Run:
     (batch, channels, _), element = layout.shape, layout.dtype.element
-    fixed = {"element": element, "grouped": groups is not None, "measures": measures}
+    fixed: dict[str, Any] = {"element": element, "grouped": groups is not None, "measures": measures}
     first = prepare(channel_norm_backward, *_cut(layout, groups), **fixed)
     if groups is None:
         return first

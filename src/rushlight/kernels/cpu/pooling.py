@@ -335,7 +335,11 @@ def plan_max(input: Layout, windows: Sequence[Window], indices: Layout | None) -
 def plan_max_backward(input: Layout, dims: int, indices: Layout) -> Run:
     (planes, inner), volume = _outer_and_inner(input, dims), math.prod(input.shape[-dims:])
     block = even_block(planes, max(2 * GRAIN // (volume * inner), planes // 1024))
-    fixed = {"element": input.dtype.element, "index_type": indices.dtype.element, "channels_last": inner > 1}
+    fixed: dict[str, Any] = {
+        "element": input.dtype.element,
+        "index_type": indices.dtype.element,
+        "channels_last": inner > 1,
+    }
     outputs = math.prod(indices.shape[-dims:])
     return prepare(max_pool_backward, ceiling(planes, block), planes, block, volume, outputs, inner, **fixed)
 

@@ -69,6 +69,9 @@ class _MaxUnpoolNd(_Pool):
 
 
 class _AvgPoolNd(_Pool):
+    kernel_size: Sizes
+    stride: Sizes
+    padding: Sizes
     _family, _shown = "avg_pool", 3
     _settings = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad", "divisor_override")
 
