@@ -184,3 +184,37 @@ def test_state_of_another_shape_is_refused():
     large.load_state_dict(small.state_dict())
     with pytest.raises(RuntimeError, match="shape"):
         follow(large, [[1.0, 1.0, 1.0]])
+
+
+@pytest.mark.parametrize("search", [None, "strong_wolfe"])
+def test_lbfgs_finds_the_minimum_of_rosenbrocks_valley(search):
+    x, y = leaf(-1.2), leaf([1.0])
+    optimizer = optim.LBFGS([x, y], lr=1 if search else 0.5, max_iter=300, line_search_fn=search)
+
+    def closure():
+        optimizer.zero_grad()
+        loss = ((1 - x) * (1 - x) + 100 * (y - x * x) * (y - x * x)).sum()
+        loss.backward()
+        return loss
+
+    assert optimizer.step(closure).item() == pytest.approx(24.2)
+    assert (x.item(), y.item()) == pytest.approx((1, 1), abs=1e-3)
+
+
+def test_adafactors_first_step_on_a_rank_one_gradient_is_its_sign():
+    gradient = np.outer([1, -2, 3], [4, 5.0])
+    end = follow(optim.Adafactor([leaf(np.full((3, 2), 2.0))], lr=0.1), [gradient])
+    np.testing.assert_allclose(end, 2 - 0.2 * np.sign(gradient))
+
+
+def test_muon_steps_along_a_nearly_orthogonal_matrix(gradients):
+    end = follow(optim.Muon([leaf(np.zeros((5, 7)), rl.float32)], lr=1), gradients[:1])
+    left, _, right = np.linalg.svd(gradients[0], full_matrices=False)
+    np.testing.assert_allclose(left.T @ -end @ right.T, np.eye(5), atol=0.35)
+    with pytest.raises(ValueError, match="2D"):
+        optim.Muon([leaf([1.0])])
+
+
+def test_sparse_adam_refuses_dense_gradients():
+    with pytest.raises(RuntimeError, match="dense gradients"):
+        follow(optim.SparseAdam([leaf([1.0])]), [[1.0]])
