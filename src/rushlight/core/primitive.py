@@ -152,7 +152,8 @@ class Primitive:
         address = target._storage.address + target._offset
         for number, (read, start) in enumerate(zip(layouts, arguments)):
             overlaps = read.__class__ is Layout and start < address + layout.nbytes and address < start + read.nbytes
-            if overlaps and address and not self.may_alias(number, start == address and _same_elements(read, layout)):
+            exactly = overlaps and start == address and _same_elements(read, layout)
+            if overlaps and layout.device is not devices.meta and not self.may_alias(number, exactly):
                 # An operand that the write would change under way is read from a copy.
                 copied = [*operands[:number], operands[number].clone(), *operands[number + 1 :]]
                 return self._write(target, copied, attributes)

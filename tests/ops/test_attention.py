@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from records import Array, Case, Record, assert_matches, check_gradients, checking, wide
+
+import rushlight as rl
+from rushlight.nn.functional import scaled_dot_product_attention as attention
+
+
+def attend(query, key, value, attn_mask=None, is_causal=False, scale=None, enable_gqa=False):
+    if enable_gqa:
+        key, value = (np.repeat(each, query.shape[-3] // each.shape[-3], -3) for each in (key, value))
+    scores = query @ key.swapaxes(-1, -2) * (scale or query.shape[-1] ** -0.5)
+    if attn_mask is not None:
+        scores = np.where(attn_mask, scores, -np.inf) if attn_mask.dtype == bool else scores + attn_mask
+    if is_causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    weights = np.exp(scores)
+    return np.nan_to_num(weights / weights.sum(-1, keepdims=True)) @ value
+
+
+def heads(queries, keys, width, value_width, batch=(2, 3)):
+    return Array(*batch, queries, width), Array(*batch, keys, width), Array(*batch, keys, value_width)
+
+
+CASES = [
+    Case(*heads(5, 7, 4, 3)),
+    Case(*heads(150, 150, 33, 70, (2,)), is_causal=True),
+    Case(*heads(70, 140, 8, 8), is_causal=True, scale=0.3),
+    Case(*heads(80, 9, 8, 1, ()), is_causal=True),
+    Case(*heads(67, 69, 5, 6), Array(2, 1, 67, 69, dtype="bool")),
+    Case(*heads(6, 4, 5, 6), Array(6, 1, dtype="bool")),
+    Case(*heads(6, 4, 5, 6), Array(3, 1, 4)),
+    Case(*heads(1, 9, 5, 6)),
+    Case(*heads(4, 0, 5, 6)),
+    Case(Array(2, 4, 5, 3), Array(1, 2, 6, 3), Array(2, 2, 6, 3), enable_gqa=True),
+]
+
+test_record = checking([Record("nn.functional.scaled_dot_product_attention", attend, CASES, ("float32", "bfloat16"))])
+
+
+def drawn(arrays, dtype="float64"):
+    random = np.random.default_rng(0)
+    return [each.draw(random, dtype) for each in arrays]
+
+
+def test_second_derivatives_of_self_attention():
+    check_gradients(lambda x: attention(x, x, x, is_causal=True), drawn([Array(2, 5, 4)]), order=2)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_query_that_sees_nothing_has_zero_weights_and_finite_gradients(create_graph):
+    inputs = [each.requires_grad_() for each in drawn(heads(4, 5, 3, 3), "float32")]
+    result = attention(*inputs, rl.arange(4).view(4, 1) != 2)
+    assert not wide(result)[:, :, 2].any()
+    for gradient in rl.autograd.grad(result[:, :, :2].sum(), inputs, create_graph=create_graph):
+        assert np.isfinite(wide(gradient)).all()
+
+
+def test_dropout_is_that_of_the_whole_weights():
+    query, key, value = inputs = drawn(heads(70, 75, 4, 4))
+
+    def dropped(*inputs):
+        rl.manual_seed(3)
+        return attention(*inputs, dropout_p=0.3)
+
+    rl.manual_seed(3)
+    expected = rl.nn.functional.dropout((query @ key.mT / 2).softmax(-1), 0.3) @ value
+    assert_matches(dropped(*inputs), expected, 100)
+    check_gradients(dropped, inputs, order=2)
+
+
+def test_heads_of_one_projection_merge_without_a_copy():
+    query = rl.ones(2, 9, 3, 4).transpose(1, 2)
+    assert attention(query, query, query).transpose(1, 2).is_contiguous()
+
+
+def test_bad_input():
+    query = rl.ones(2, 4, 3)
+    with pytest.raises(RuntimeError, match=r"scaled_dot_product_attention\(\): .*do not fit"):
+        attention(query, rl.ones(2, 4, 5), query)
+    with pytest.raises(RuntimeError, match="attn_mask must be bool"):
+        attention(query, query, query, rl.ones(4, 4, dtype=rl.int64))
+    with pytest.raises(RuntimeError, match="do not broadcast"):
+        attention(query, query, query, rl.ones(4, 5))
