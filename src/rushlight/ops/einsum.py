@@ -7,8 +7,8 @@ import itertools
 import math
 import re
 import string
-from collections.abc import Sequence
-from operator import index
+from collections.abc import Callable, Sequence
+from operator import index, itemgetter, matmul, methodcaller, mul
 from typing import Any, NamedTuple
 
 from rushlight.core.tensor import Tensor
@@ -23,14 +23,27 @@ _SUBSCRIPTS = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
 
 class Term(NamedTuple):
-    """A tensor with a distinct label for each dimension."""
+    """How to get a tensor from the operands, the shape that it will have, and a label for each dimension.
 
-    tensor: Tensor
+    Terms are worked out once for an equation and its shapes, and leave out the steps that would change nothing.
+    """
+
+    evaluate: Callable[[Sequence[Tensor]], Tensor]
+    shape: list[int]
     labels: list[int]
 
-    def arranged(self, labels: Sequence[int]) -> Tensor:
+    def then(self, step: Callable[[Tensor], Tensor], labels: list[int]) -> Term:
+        """The term after a step that keeps each label's size."""
+        evaluate, sizes = self.evaluate, dict(zip(self.labels, self.shape))
+        return Term(lambda operands: step(evaluate(operands)), [sizes[label] for label in labels], labels)
+
+    def arranged(self, labels: list[int]) -> Term:
         order = [self.labels.index(label) for label in labels]
-        return self.tensor if order == sorted(order) else self.tensor.permute(order)
+        return self if labels == self.labels else self.then(methodcaller("permute", order), labels)
+
+    def reshaped(self, shape: list[int], labels: list[int]) -> Term:
+        changed = self if shape == self.shape else self.then(methodcaller("reshape", shape), [])
+        return Term(changed.evaluate, shape, labels)
 
 
 def _split(subscripts: str) -> tuple[list[int], bool, list[int]]:
@@ -41,8 +54,7 @@ def _split(subscripts: str) -> tuple[list[int], bool, list[int]]:
     return [*map(_LETTERS.index, match[1])], bool(match[2]), [*map(_LETTERS.index, match[3])]
 
 
-@functools.lru_cache(256)
-def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[list[int]], list[int]]:
+def _parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[int]], list[int]]:
     """The labels of each operand, and of the result."""
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     if inputs.count(",") + 1 != len(ranks):
@@ -76,21 +88,22 @@ def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     return equation, arguments[::2]
 
 
-def _diagonals(tensor: Tensor, labels: list[int]) -> Term:
-    for label in [label for place, label in enumerate(labels) if label in labels[:place]]:
-        first = labels.index(label)
-        second = labels.index(label, first + 1)
-        if tensor.shape[first] != tensor.shape[second]:
-            raise RuntimeError(f"subscript {_LETTERS[label]} is repeated for unequal sizes in {list(tensor.shape)}")
-        tensor = tensor.diagonal(0, first, second)
-        labels = [each for place, each in enumerate(labels) if place not in (first, second)] + [label]
-    return Term(tensor, labels)
+def _diagonals(term: Term) -> Term:
+    """Make the labels distinct."""
+    for label in [label for place, label in enumerate(term.labels) if label in term.labels[:place]]:
+        first = term.labels.index(label)
+        second = term.labels.index(label, first + 1)
+        if term.shape[first] != term.shape[second]:
+            raise RuntimeError(f"subscript {_LETTERS[label]} is repeated for unequal sizes in {term.shape}")
+        others = [each for place, each in enumerate(term.labels) if place not in (first, second)]
+        term = term.then(methodcaller("diagonal", 0, first, second), [*others, label])
+    return term
 
 
 def _sizes(terms: Sequence[Term]) -> dict[int, int]:
     sizes: dict[int, int] = {}
     for term in terms:
-        for label, size in zip(term.labels, term.tensor.shape):
+        for label, size in zip(term.labels, term.shape):
             if sizes.get(label, 1) == 1:
                 sizes[label] = size
             elif size not in (1, sizes[label]):
@@ -101,40 +114,50 @@ def _sizes(terms: Sequence[Term]) -> dict[int, int]:
 
 def _without_broadcasting(term: Term, sizes: dict[int, int]) -> Term:
     """Drop the dimensions of length 1 that stand for longer ones."""
-    labels = [label for label, size in zip(term.labels, term.tensor.shape) if size == sizes[label]]
-    return term if labels == term.labels else Term(term.tensor.reshape([sizes[label] for label in labels]), labels)
+    labels = [label for label, size in zip(term.labels, term.shape) if size == sizes[label]]
+    return term.reshaped([sizes[label] for label in labels], labels)
 
 
-def _summed(term: Term, kept: Sequence[int], dtype: Any = None) -> Term:
-    dims = [dim for dim, label in enumerate(term.labels) if label not in kept]
-    return Term(term.tensor.sum(dims, dtype=dtype), [each for each in term.labels if each in kept]) if dims else term
+def _summed(term: Term, kept: Sequence[int], widens: bool = False) -> Term:
+    """Sum over the labels that are not `kept`. Only a last step `widens` integers, as `sum` does."""
+    dims, labels = (
+        [dim for dim, each in enumerate(term.labels) if each not in kept],
+        [*filter(kept.__contains__, term.labels)],
+    )
+    return term.then(lambda tensor: tensor.sum(dims, dtype=None if widens else tensor.dtype), labels) if dims else term
 
 
 def _contracted(left: Term, right: Term, kept: list[int], sizes: dict[int, int]) -> Term:
     """The product of two terms, summed over the labels that are not `kept`, which also gives the preferred order."""
-    left = _summed(left, kept + right.labels, left.tensor.dtype)
-    right = _summed(right, kept + left.labels, right.tensor.dtype)
+    left, right = _summed(left, kept + right.labels), _summed(right, kept + left.labels)
     summed = [label for label in left.labels if label not in kept]
     batch = [label for label in kept if label in left.labels and label in right.labels]
     rows, columns = ([each for each in kept if each in term.labels and each not in batch] for term in (left, right))
-    if not summed or not (rows or columns):
-        labels = [label for label in kept if label in batch + rows + columns]
-        first, second = (
-            term.arranged([label for label in labels + summed if label in term.labels]).reshape(
-                [sizes[label] if label in term.labels else 1 for label in labels + summed]
-            )
-            for term in (left, right)
-        )
-        return Term(sum_of_products(first, second, range(-len(summed), 0)) if summed else first * second, labels)
-    if rows and columns and kept.index(columns[0]) < kept.index(rows[0]):  # swapping leaves the result contiguous
-        left, right, rows, columns = right, left, columns, rows
 
-    def matrices(term: Term, *groups: list[int]) -> Tensor:
-        shape = [sizes[label] for label in batch] + [math.prod(sizes[label] for label in group) for group in groups]
-        return term.arranged(batch + groups[0] + groups[1]).reshape(shape)
+    def lengths(groups: list[list[int]]) -> list[int]:
+        return [math.prod(sizes[label] for label in group) for group in groups]
 
-    labels, product = batch + rows + columns, matrices(left, rows, summed) @ matrices(right, summed, columns)
-    return Term(product.reshape([sizes[label] for label in labels]), labels)
+    def grouped(term: Term, groups: list[list[int]]) -> Callable[[Sequence[Tensor]], Tensor]:
+        """The term with a dimension for each group of labels, of length 1 if it has none of them."""
+        groups = [[label for label in group if label in term.labels] for group in groups]
+        return term.arranged(sum(groups, [])).reshaped(lengths(groups), []).evaluate
+
+    multiply: Callable[[Tensor, Tensor], Tensor]
+    if summed and (rows or columns):
+        if rows and columns and kept.index(columns[0]) < kept.index(rows[0]):  # swapping leaves the result contiguous
+            left, right, rows, columns = right, left, columns, rows
+        outer = [[label] for label in batch]
+        first, second = grouped(left, [*outer, rows, summed]), grouped(right, [*outer, summed, columns])
+        multiply, groups = matmul, [*outer, rows, columns]
+    else:
+        groups = [[label] for label in kept if label in batch + rows + columns]
+        first, second = (grouped(term, groups + [[label] for label in summed]) for term in (left, right))
+        multiply = functools.partial(sum_of_products, dims=range(-len(summed), 0)) if summed else mul
+    product, labels = (
+        Term(lambda operands: multiply(first(operands), second(operands)), lengths(groups), []),
+        sum(groups, []),
+    )
+    return product.reshaped([sizes[label] for label in labels], labels)
 
 
 def _next_pair(terms: Sequence[Term], result: list[int], sizes: dict[int, int]) -> tuple[int, int, list[int]]:
@@ -146,6 +169,18 @@ def _next_pair(terms: Sequence[Term], result: list[int], sizes: dict[int, int]) 
         made, *freed = (math.prod(sizes[label] for label in each) for each in ((left | right) & {*kept}, left, right))
         choices.append((left.isdisjoint(right), made - sum(freed), *pair, kept))
     return min(choices)[2:]  # type: ignore[return-value]
+
+
+@functools.lru_cache(512)
+def _plan(equation: str, *shapes: Sequence[int]) -> Term:
+    operands, result = _parse(equation, [len(shape) for shape in shapes])
+    terms = [_diagonals(Term(itemgetter(n), list(shapes[n]), labels)) for n, labels in enumerate(operands)]
+    sizes = _sizes(terms)
+    terms = [_without_broadcasting(term, sizes) for term in terms]
+    while len(terms) > 1:
+        first, second, kept = _next_pair(terms, result, sizes)
+        terms[first] = _contracted(terms[first], terms.pop(second), kept, sizes)
+    return _summed(terms[0], result, widens=True).arranged(result)
 
 
 @function
@@ -162,11 +197,4 @@ def einsum(*args: Any) -> Tensor:
     operands = operands[0] if len(operands) == 1 and isinstance(operands[0], (tuple, list)) else operands
     if not isinstance(equation, str) or not all(isinstance(each, Tensor) for each in operands):
         raise TypeError("expected a string for the equation, and tensors for the operands")
-    labels, result = _parse(equation, tuple(each.ndim for each in operands))
-    terms = list(map(_diagonals, operands, labels))
-    sizes = _sizes(terms)
-    terms = [_without_broadcasting(term, sizes) for term in terms]
-    while len(terms) > 1:
-        first, second, kept = _next_pair(terms, result, sizes) if len(terms) > 2 else (0, 1, result)
-        terms[first] = _contracted(terms[first], terms.pop(second), kept, sizes)
-    return _summed(terms[0], result).arranged(result)
+    return _plan(equation, *[each.shape for each in operands]).evaluate(operands)

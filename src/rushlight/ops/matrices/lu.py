@@ -13,7 +13,14 @@ from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.ops.base import function, operator
 from rushlight.ops.matrices import results
-from rushlight.ops.matrices.common import check_matrices, check_system, diagonal_of, identity, raise_failures
+from rushlight.ops.matrices.common import (
+    check_matrices,
+    check_system,
+    diagonal_of,
+    identity,
+    is_recorded,
+    raise_failures,
+)
 from rushlight.ops.matrices.triangular import substitute
 from rushlight.ops.ranges import arange
 from rushlight.ops.return_types import NamedResult
@@ -125,7 +132,8 @@ def solve_general(a: Tensor, b: Tensor, check_errors: bool) -> tuple[Tensor, Ten
     """The `x` of `a @ x == b`, and the factorisation's `info`."""
     check_system(a, b)
     factors, pivots, info = factor_lu(a.detach(), check_errors=check_errors)
-    return Solve.apply(a, b, factors, pivots, False), info
+    recorded = is_recorded(a) or is_recorded(b)
+    return Solve.apply(a, b, factors, pivots, False) if recorded else solve_factored(factors, pivots, b), info
 
 
 def _signed_diagonal(factors: Tensor, pivots: Tensor) -> Tensor:
