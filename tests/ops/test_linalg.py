@@ -71,7 +71,12 @@ RECORDS = [
     Record("linalg.qr", lambda a: tuple(np.linalg.qr(a)), RECTANGLES, BOTH, order=2),
     Record("linalg.svdvals", np.linalg.svdvals, RECTANGLES, BOTH, order=2),
     Record("linalg.pinv", np.linalg.pinv, RECTANGLES, BOTH, order=2),
-    Record("linalg.matrix_rank", np.linalg.matrix_rank, [Case(Array(2, 5, 2, dtype="float64", prepare=lambda a: a @ a.mT))], order=0),
+    Record(
+        "linalg.matrix_rank",
+        np.linalg.matrix_rank,
+        [Case(Array(2, 5, 2, dtype="float64", prepare=lambda a: a @ a.mT))],
+        order=0,
+    ),
     Record("linalg.matrix_power", np.linalg.matrix_power, [Case(regular(2, 3, 3), n) for n in (5, 1, 0, -2)], BOTH),
     Record(
         "linalg.matrix_exp",

@@ -23,3 +23,4 @@ from rushlight.nn.modules.attention import *
 from rushlight.nn.modules.lazy_norms import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.sparse import *
+from rushlight.nn.modules.adaptive import *
