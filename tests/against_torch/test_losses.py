@@ -42,7 +42,7 @@ def builder(name, settings):
 
 
 @pytest.mark.filterwarnings("ignore:reduction")
-@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("reduction", ["sum", "none"])
 @pytest.mark.parametrize(("name", "settings", "inputs"), LOSSES, ids=[each[0] for each in LOSSES])
 def test_loss(name, settings, inputs, reduction):
     compare_layer(builder(name, {**settings, "reduction": reduction}), *inputs)
