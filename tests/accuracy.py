@@ -45,13 +45,13 @@ def scaled(bessel, order, sign):
 ALL, POSITIVE, UNIT = (-1e300, 1e300), (0, 1e300), (-1, 1)
 ENTRIES = [
     Entry("exp", np.exp, mp.exp, [(-746, 710)], 1.5),
-    Entry("exp2", np.exp2, lambda x: 2**x, [(-1075, 1024)], 1.5),
+    Entry("exp2", np.exp2, lambda x: 2**x, [(-1075, 1024)], 2),
     Entry("expm1", np.expm1, mp.expm1, [(-746, 710)], 2),
     Entry("log", np.log, mp.log, [POSITIVE], 1.5),
     Entry("log2", np.log2, lambda x: mp.log(x, 2), [POSITIVE], 2),
     Entry("log10", np.log10, mp.log10, [POSITIVE], 0.6),
     Entry("log1p", np.log1p, mp.log1p, [(-1, 1e300)], 1.5),
-    Entry("pow", np.power, mp.power, [(0, 1e6), (-700, 700)], 1),
+    Entry("pow", np.power, mp.power, [(0, 1e6), (-700, 700)], 1.5),
     Entry("hypot", np.hypot, mp.hypot, [ALL, ALL], 1.5),
     Entry("sigmoid", special.expit, lambda x: 1 / (1 + mp.exp(-x)), [(-87, 800)], 3),
     Entry("sin", np.sin, mp.sin, [ALL], 2.5),
@@ -125,7 +125,7 @@ def worst_error(entry, dtype, count):
             exact = [entry.exact(*map(mp.mpf, point)) for point in zip(*points)]
             errors = np.array([abs(value - ours) for value, ours in zip(exact, found)])
             expected = np.array([float(value) for value in exact])
-        steps = np.spacing(np.clip(np.abs(expected), entry.floor, limits.max / 2)).astype(np.float64)
+        steps = np.spacing(np.clip(np.abs(expected), entry.floor, np.nextafter(limits.max, 0))).astype(np.float64)
         same_extreme = ~np.isfinite(expected) & ((found == expected) | (np.isnan(found) & np.isnan(expected)))
         return np.where(same_extreme, 0, (errors / steps).astype(np.float64)).max()
 

@@ -30,7 +30,7 @@ def tanh(x: Value) -> Value:
 def asinh(x: Value) -> Value:
     size = abs(x)
     huge = size > _HUGE
-    value = log1p(select(huge, size, fma(size, size / (1 + sqrt(fma(size, size, 1))), size)))
+    value = log1p(select(huge, size - 1, fma(size, size / (1 + sqrt(fma(size, size, 1))), size)))
     return copysign(select(huge, value + LOG_2, value), x)
 
 
