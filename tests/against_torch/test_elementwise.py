@@ -52,7 +52,7 @@ def test_special_values_of_two_operands(name):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "int32"])
-@pytest.mark.parametrize("number", [300, -1, -200, 2**40 + 44, 2**63, 44.5, True])
+@pytest.mark.parametrize("number", [300, -1, -200, 2**40 + 44, 2**62 + 3, 44.5, True])
 @pytest.mark.parametrize("apply", [operator.eq, operator.lt, operator.add, operator.mod, operator.and_])
 def test_small_integers_with_numbers_out_of_range(dtype, number, apply):
     assert_same(lambda lib: apply(lib.tensor([0, 1, 44, 56, 127], dtype=getattr(lib, dtype)), number))

@@ -11,7 +11,7 @@ from rushlight.codegen import Value, fma, select
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import INEXACT, NUMERIC, ORDERED, Number, Pointwise, alias, function, in_place, operator
-from rushlight.ops.base.elementwise import Parametric, binary, conjugate, flat, unary
+from rushlight.ops.base.elementwise import Arithmetic, Parametric, binary, conjugate, flat, unary
 from rushlight.ops.base.pointwise import common_dtype
 from rushlight.ops.base.syntax import attach_binary, attach_unary
 from rushlight.runtime import dtypes
@@ -23,7 +23,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Sum(Parametric):
+class _Sum(Parametric, Arithmetic):
     def computed_dtype(self, operands: Sequence[Described]) -> dtypes.dtype:
         if self.name == "sub" and any(getattr(each, "dtype", None) is dtypes.bool for each in operands):
             raise RuntimeError("subtraction with a bool tensor is not supported: to invert a mask, use `~`")
@@ -37,7 +37,7 @@ def _plus_product(start: Value, left: Value, right: Value) -> Value:
     return fma(left, right, start) if start.type.is_float else start + left * right
 
 
-_add = Pointwise("add", lambda x, y: x + y, lambda grad: grad, lambda grad: grad)
+_add = Arithmetic("add", lambda x, y: x + y, lambda grad: grad, lambda grad: grad)
 _add_scaled = _Sum(
     "add",
     2,
@@ -53,7 +53,7 @@ _sub_scaled = _Sum(
     lambda grad: grad,
     lambda grad, alpha: grad * -conjugate(alpha),
 )
-_mul = Pointwise("mul", lambda x, y: x * y, lambda grad, y: grad * conjugate(y), lambda grad, x: grad * conjugate(x))
+_mul = Arithmetic("mul", lambda x, y: x * y, lambda grad, y: grad * conjugate(y), lambda grad, x: grad * conjugate(x))
 scaled_product = Pointwise(
     "mul",
     lambda x, y, factor: x * (y * factor),
@@ -220,7 +220,7 @@ def result_type(tensor: Tensor | Number, other: Tensor | Number) -> dtypes.dtype
     return common_dtype(operands)
 
 
-mul = binary(_mul, "`input * other`.")
+mul = binary(_mul, "`input * other`.", numbers="either")
 neg = unary(Pointwise("neg", lambda x: -x, lambda grad: -grad, accepts=NUMERIC), "`-input`.")
 abs = unary(
     Pointwise("abs", lambda x: x.__abs__(), lambda grad, x: grad * sgn(x), accepts=NUMERIC, promotes="real"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from rushlight.codegen import Value, select
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import ORDERED, Number, Pointwise, alias, function, in_place, method, operator
 from rushlight.ops.base.elementwise import Rounding, binary, unimplemented
+from rushlight.ops.base.pointwise import common_dtype
 from rushlight.ops.conversion import check_fits
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
@@ -19,6 +21,25 @@ __all__ = [
     "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip", "clip_", "fmax", "fmin",
     "heaviside", "masked_fill", "maximum", "minimum", "where",
 ]  # fmt: skip
+
+
+def _check_number(value: Any, dtype: dtypes.dtype) -> None:
+    """`check_fits`, which here also refuses a finite number that a 16-bit float would make infinite."""
+    check_fits(value, dtype)
+    if dtype.is_floating_point and dtype.itemsize == 2 and isinstance(value, (int, float)):
+        element = dtype.element
+        if (2 - 2.0**-element.mantissa_bits) * 2.0**element.exponent_bias < abs(value) < math.inf:
+            raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+
+
+def _may_overflow(value: Any) -> bool:
+    """A quick test that spares most calls the work of promotion."""
+    return isinstance(value, (int, float)) and 127 < abs(value) < math.inf
+
+
+def _promoted(*operands: Any) -> dtypes.dtype:
+    return common_dtype([each._layout if isinstance(each, Tensor) else type(each) for each in operands if each is not None])
+
 
 _where = Pointwise(
     "where",
@@ -41,6 +62,9 @@ def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tenso
         if condition.dtype is not dtypes.uint8:
             raise RuntimeError(f"expected condition to be a boolean tensor, but got one of dtype {condition.dtype}")
         warnings.warn("a uint8 condition is deprecated: use a boolean one", stacklevel=3)
+    for choice in (input, other):
+        if _may_overflow(choice):
+            check_fits(choice, _promoted(input, other))
     return _where(condition, input, other, out=out)
 
 
@@ -81,7 +105,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number, *, out: Ten
     """`input` with `value` wherever the mask is true."""
     if not isinstance(mask, Tensor):
         raise TypeError(f"the mask must be a Tensor, not {type(mask).__name__}")
-    check_fits(value, input.dtype)
+    _check_number(value.item() if isinstance(value, Tensor) and value.dtype.is_complex else value, input.dtype)
     return _masked_fill(mask, input, value, out=out)
 
 
@@ -154,9 +178,9 @@ def clamp(
     """Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`."""
     if min is None and max is None:
         raise RuntimeError("At least one of 'min' or 'max' must not be None")
-    if input.dtype.kind == dtypes.INTEGER and not any(isinstance(each, (float, Tensor)) for each in (min, max)):
-        for bound in (min, max):
-            check_fits(bound or 0, input.dtype)
+    for bound in (min, max):
+        if _may_overflow(bound):
+            _check_number(bound, _promoted(input, min, max))
     return _clamp(input, min, max, out=out)
 
 

@@ -25,9 +25,10 @@ _le = Rounding("le", lambda x, y: x <= y, promotes="bool", accepts=ORDERED)
 _gt = Rounding("gt", lambda x, y: x > y, promotes="bool", accepts=ORDERED)
 _ge = Rounding("ge", lambda x, y: x >= y, promotes="bool", accepts=ORDERED)
 
-eq, ne = binary(_eq, "`input == other`."), binary(_ne, "`input != other`.")
-lt, le = binary(_lt, "`input < other`."), binary(_le, "`input <= other`.")
-gt, ge = binary(_gt, "`input > other`."), binary(_ge, "`input >= other`.")
+eq, ne, lt, le, gt, ge = (
+    binary(primitive, f"`input {symbol} other`.", numbers="other")
+    for primitive, symbol in ((_eq, "=="), (_ne, "!="), (_lt, "<"), (_le, "<="), (_gt, ">"), (_ge, ">="))
+)
 not_equal, less, less_equal = alias(ne, "not_equal"), alias(lt, "less"), alias(le, "less_equal")
 greater, greater_equal = alias(gt, "greater"), alias(ge, "greater_equal")
 

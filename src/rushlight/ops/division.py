@@ -9,7 +9,7 @@ from rushlight.codegen import Value, maths, report
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import scaled_product
 from rushlight.ops.base import REAL, Number, Pointwise, alias, in_place, operator
-from rushlight.ops.base.elementwise import Rounding, binary, conjugate, flat, unary
+from rushlight.ops.base.elementwise import Arithmetic, Rounding, binary, conjugate, flat, unary
 from rushlight.ops.base.syntax import attach_binary
 from rushlight.runtime.dtypes import INTEGER
 
@@ -19,7 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _dividing(name: str, divide: Callable[[Value, Value], Value], *derivatives: Any, kind: Any = Pointwise) -> Any:
+def _dividing(name: str, divide: Callable[[Value, Value], Value], *derivatives: Any, kind: Any = Arithmetic) -> Any:
     def formula(x: Value, y: Value) -> Value:
         if x.type.is_integer:
             report(y == 0)
@@ -29,7 +29,7 @@ def _dividing(name: str, divide: Callable[[Value, Value], Value], *derivatives: 
     return kind(name, formula, *derivatives, accepts=REAL, fails_with=failure)
 
 
-_div = Pointwise(
+_div = Arithmetic(
     "div",
     lambda x, y: x / y,
     lambda grad, y: grad / conjugate(y),
@@ -61,9 +61,9 @@ def true_divide(input: Tensor | Number, other: Tensor | Number, *, out: Tensor |
     return _div(input, other, out=out)
 
 
-floor_divide = binary(_floor_divide, "`input // other`, as in Python.")
-remainder = binary(_remainder, "`input % other`, as in Python: it has the sign of `other`.")
-fmod = binary(_fmod, "The remainder of truncating division, as in C: it has the sign of `input`.")
+floor_divide = binary(_floor_divide, "`input // other`, as in Python.", numbers="either")
+remainder = binary(_remainder, "`input % other`, as in Python: it has the sign of `other`.", numbers="either")
+fmod = binary(_fmod, "The remainder of truncating division, as in C: it has the sign of `input`.", numbers="other")
 reciprocal = unary(
     Pointwise(
         "reciprocal",

@@ -93,7 +93,7 @@ def weighted_logarithm(name: str, logarithm: Callable[[Value], Value], shift: in
     return primitive
 
 
-xlogy = binary(weighted_logarithm("xlogy", maths.log, 0), "`input * log(other)`, and zero where `input` is zero.")
+xlogy = binary(weighted_logarithm("xlogy", maths.log, 0), "`input * log(other)`, and zero where `input` is zero.", numbers="either")
 
 
 def _log_odds(x: Value, margin: Value) -> Value:

@@ -60,6 +60,7 @@ copysign = binary(
         promotes="float",
     ),
     "The magnitude of `input` with the sign of `other`.",
+    numbers="other",
 )
 
 

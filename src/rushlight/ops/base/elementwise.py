@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from rushlight.codegen import Type, Value, formats
 from rushlight.core.nodes import Gradients
@@ -14,7 +14,7 @@ from rushlight.kernels.formulas import Described, Formula
 from rushlight.ops.base.arguments import Number
 from rushlight.ops.base.definition import function, in_place, operator
 from rushlight.ops.base.pointwise import FLOATS, Pointwise, broadcast_layout
-from rushlight.runtime import dtypes
+from rushlight.runtime import devices, dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
@@ -63,6 +63,15 @@ class Parametric(Pointwise):
         if not dtype.is_complex and any(each.is_complex for each in settings):
             raise RuntimeError(f"a complex number cannot be used with tensors of {dtype}")
         return dtype
+
+
+class Arithmetic(Pointwise):
+    """Python numbers alone are accepted too, and give a 0-d tensor."""
+
+    def infer(self, *operands: Described, **attributes: Any) -> Layout:
+        if any(isinstance(each, Layout) for each in operands):
+            return super().infer(*operands)
+        return Layout((), None, self.computed_dtype(operands), devices.cpu)
 
 
 def rounded_to(value: Value, narrow: Type) -> Value:
@@ -174,12 +183,25 @@ def unary_function(primitive: Pointwise, summary: str) -> Unary:
     return function(named(_of_one(primitive), primitive, summary, "rushlight.special"))
 
 
-def binary(primitive: Pointwise, summary: str, writes: bool = True) -> Binary:
-    """`unary` for two operands."""
+def binary(
+    primitive: Pointwise, summary: str, writes: bool = True, numbers: Literal["neither", "other", "either"] = "neither"
+) -> Binary:
+    """`unary` for two operands. `numbers` says which of them may be a Python number."""
 
-    def definition(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    def of_tensors(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
+            raise TypeError("expected two tensors")
         return primitive(input, other, out=out)
 
+    def of_a_tensor(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+        if not isinstance(input, Tensor):
+            raise TypeError("expected a tensor first")
+        return primitive(input, other, out=out)
+
+    def of_either(input: Tensor | Number, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+        return primitive(input, other, out=out)
+
+    definition = {"neither": of_tensors, "other": of_a_tensor, "either": of_either}[numbers]
     public = operator(named(definition, primitive, summary))
     if writes:
         in_place(public)
