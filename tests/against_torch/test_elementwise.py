@@ -36,15 +36,14 @@ def assert_same(compute, tolerance=1e-5):
 
 @pytest.mark.parametrize(
     "name",
-    """exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf
-    erfc erfinv sigmoid logit lgamma digamma floor ceil round trunc frac sign signbit angle relu reciprocal""".split(),
+    ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "sigmoid", "logit", "lgamma", "digamma", "floor", "ceil", "round", "trunc", "frac", "sign", "signbit", "angle", "relu", "reciprocal"],
 )
 def test_special_values_of_one_operand(name):
     assert_same(lambda lib: getattr(lib, name)(lib.tensor(SPECIAL)))
 
 
 @pytest.mark.parametrize(
-    "name", "pow atan2 hypot copysign nextafter floor_divide maximum fmin xlogy logaddexp heaviside isclose".split()
+    "name", ["pow", "atan2", "hypot", "copysign", "nextafter", "floor_divide", "maximum", "fmin", "xlogy", "logaddexp", "heaviside", "isclose"]
 )
 def test_special_values_of_two_operands(name):
     left, right = zip(*itertools.product(SPECIAL, SPECIAL))

@@ -71,7 +71,8 @@ def test_gelu_far_out_and_at_nan():
     x = rl.tensor([-1e10, -50, 50, 1e10, math.nan], requires_grad=True)
     for form in ("none", "tanh"):
         y = F.gelu(x, form)
-        assert_matches((y, *rl.autograd.grad(y.sum(), x)), ([0, 0, 50, 1e10, math.nan], [0, 0, 1, 1, math.nan]), 1e-3)
+        np.testing.assert_array_equal(wide(y), [0, 0, 50, 1e10, math.nan])
+        np.testing.assert_array_equal(wide(rl.autograd.grad(y.sum(), x)[0]), [0, 0, 1, 1, math.nan])
 
 
 def test_nan_gives_one_result_at_every_position_and_length():

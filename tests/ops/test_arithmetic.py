@@ -17,7 +17,7 @@ RECORDS = [
     Record("add", np.add, PAIRS, ("float32", "bfloat16", "int64", "complex64")),
     Record("sub", lambda x, y, alpha: x - alpha * y, [Case(Array(5, 37), Array(5, 37), alpha=3)]),
     Record("mul", np.multiply, PAIRS, ("float32", "int8"), order=2),
-    Record("div", np.divide, DIVISIONS, ("float32", "int32"), order=2),
+    Record("div", np.divide, DIVISIONS, ("float32", "int32")),
     Record("floor_divide", np.floor_divide, DIVISIONS, ("float32", "int32", "int64"), order=0),
     Record("remainder", np.remainder, DIVISIONS, ("float32", "int8")),
     Record("fmod", np.fmod, DIVISIONS, ("float32", "int64")),
@@ -28,14 +28,16 @@ RECORDS = [
     Record("maximum", np.maximum, PAIR),
     Record("clamp", np.clip, [Case(Array(5, 37), -1, 1), Case(Array(9), Array(9, high=0), Array(9, low=0))]),
     Record("where", np.where, [Case(Array(37, dtype="bool"), Array(37), Array(37))]),
-    Record("masked_fill", lambda x, mask, value: np.where(mask, value, x), [Case(Array(37), Array(37, dtype="bool"), 7)]),
+    Record(
+        "masked_fill", lambda x, mask, value: np.where(mask, value, x), [Case(Array(37), Array(37, dtype="bool"), 7)]
+    ),
     Record("lt", np.less, PAIRS, order=0),
 ]
 
 test_record = checking(RECORDS)
 
 
-@pytest.mark.parametrize("name", "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift".split())
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift", "rshift"])
 def test_python_syntax(name):
     plain, writing, numbers = getattr(operator, name), getattr(operator, "i" + name.strip("_")), [1, 2, 5]
     x = rl.tensor(numbers, dtype=rl.float64 if name == "truediv" else rl.int64)

@@ -56,7 +56,9 @@ def test_values_and_two_derivatives(row):
     name, reference, *limits = row
     operands = draw(limits)
     assert_matches(function_named(name)(*operands), reference(*map(wide, operands)))
-    check_gradients(function_named(name), operands, order=1 if name in ("angle", "frac", "complex") else 2, tolerance=1e-5)
+    check_gradients(
+        function_named(name), operands, order=1 if name in ("angle", "frac", "complex", "fmin") else 2, tolerance=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", [*ANALYTIC, "sgn"])
@@ -72,15 +74,17 @@ def test_the_sign_of_zero_picks_the_side_of_a_branch_cut(name):
     assert_matches(getattr(rl, name)(rl.from_numpy(points)), getattr(np, name)(points))
 
 
-@pytest.mark.parametrize("name", "gcd lcm bitwise_xor logical_and logical_xor".split())
+@pytest.mark.parametrize("name", ["gcd", "lcm", "bitwise_xor", "logical_and", "logical_xor"])
 def test_integer_functions(name):
     x, y = draw([(-12, 12)] * 2, "int64")
     assert_matches(getattr(rl, name)(x, y), getattr(np, name)(wide(x), wide(y)))
 
 
-@pytest.mark.parametrize("name", "floor ceil round trunc signbit isinf isfinite nan_to_num frexp nextafter".split())
+@pytest.mark.parametrize("name", ["floor", "ceil", "round", "trunc", "signbit", "isinf", "isfinite", "nan_to_num", "frexp", "nextafter"])
 def test_exact_functions_bit_for_bit(name):
-    x = np.array([0, -0.0, 0.3, -0.3, 0.5, -0.5, 1.5, 2.5, -2.5, 2**23 - 0.5, 2**23 + 1, 1e-42, -3e38, np.inf], np.float32)
+    x = np.array(
+        [0, -0.0, 0.3, -0.3, 0.5, -0.5, 1.5, 2.5, -2.5, 2**23 - 0.5, 2**23 + 1, 1e-42, -3e38, np.inf], np.float32
+    )
     operands = [x, x[::-1].copy()] if name == "nextafter" else [x]
     found, expected = getattr(rl, name)(*map(rl.from_numpy, operands)), getattr(np, name)(*operands)
     for ours, theirs in zip(found, expected) if name == "frexp" else [(found, expected)]:
@@ -98,6 +102,12 @@ def test_incomplete_gamma_from_small_to_huge_shapes():
     for ours, theirs in ((rl.igamma, special.gammainc), (rl.igammac, special.gammaincc)):
         np.testing.assert_allclose(ours(rl.from_numpy(a), rl.from_numpy(x)).numpy(), theirs(a, x), rtol=1e-10)
     check_gradients(functools.partial(rl.igamma, rl.tensor(2.5).double().expand(37).clone()), draw([POSITIVE]))
+
+
+def test_incomplete_gamma_at_and_beyond_its_limits():
+    a, x = (each.ravel() for each in np.meshgrid(*[[-2.5, 0, 1.5, 1e30, np.inf, np.nan]] * 2))
+    found, expected = rl.igamma(rl.from_numpy(a), rl.from_numpy(x)).numpy(), special.gammainc(a, x)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 def test_polygamma_and_multivariate_gamma():

@@ -267,9 +267,9 @@ class TensorMethods:
         'The inverse hyperbolic sine of each element. In place.'
     def arctan(self) -> Tensor:
         'The inverse tangent of each element.'
-    def arctan2(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def arctan2(self, other: Tensor) -> Tensor:
         'The angle of the point whose coordinates are `(other, input)`.'
-    def arctan2_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def arctan2_(self, other: Tensor) -> typing.Self:
         'The angle of the point whose coordinates are `(other, input)`. In place.'
     def arctan_(self) -> typing.Self:
         'The inverse tangent of each element. In place.'
@@ -303,9 +303,9 @@ class TensorMethods:
         'The inverse hyperbolic sine of each element. In place.'
     def atan(self) -> Tensor:
         'The inverse tangent of each element.'
-    def atan2(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def atan2(self, other: Tensor) -> Tensor:
         'The angle of the point whose coordinates are `(other, input)`.'
-    def atan2_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def atan2_(self, other: Tensor) -> typing.Self:
         'The angle of the point whose coordinates are `(other, input)`. In place.'
     def atan_(self) -> typing.Self:
         'The inverse tangent of each element. In place.'
@@ -547,9 +547,9 @@ class TensorMethods:
         '`input // other`, as in Python.'
     def floor_divide_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input // other`, as in Python. In place.'
-    def fmax(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def fmax(self, other: Tensor) -> Tensor:
         '`maximum` that prefers a number to NaN.'
-    def fmin(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def fmin(self, other: Tensor) -> Tensor:
         '`minimum` that prefers a number to NaN.'
     def fmod(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         'The remainder of truncating division, as in C: it has the sign of `input`.'
@@ -563,9 +563,9 @@ class TensorMethods:
         'A mantissa of magnitude in [0.5, 1) and an int32 exponent, such that `input == mantissa * 2 ** exponent`.'
     def gather(self, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = ...) -> Tensor:
         'For each entry of `index`, the element at the same place but for that position along `dim`.'
-    def gcd(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def gcd(self, other: Tensor) -> Tensor:
         'The greatest common divisor.'
-    def gcd_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def gcd_(self, other: Tensor) -> typing.Self:
         'The greatest common divisor. In place.'
     def ge(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input >= other`.'
@@ -603,21 +603,21 @@ class TensorMethods:
         'The `hist` of all the elements and its `bin_edges`: `histogramdd` with one coordinate.'
     def hsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
         "`tensor_split` along dimension 1, or a vector's only one. Sections must be equal."
-    def hypot(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def hypot(self, other: Tensor) -> Tensor:
         '`sqrt(input ** 2 + other ** 2)`, without overflow on the way.'
-    def hypot_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def hypot_(self, other: Tensor) -> typing.Self:
         '`sqrt(input ** 2 + other ** 2)`, without overflow on the way. In place.'
     def i0(self) -> Tensor:
         'The modified Bessel function of the first kind, of order 0.'
     def i0_(self) -> typing.Self:
         'The modified Bessel function of the first kind, of order 0. In place.'
-    def igamma(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def igamma(self, other: Tensor) -> Tensor:
         'The regularised lower incomplete gamma function of shape `input`, at `other`.'
-    def igamma_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def igamma_(self, other: Tensor) -> typing.Self:
         'The regularised lower incomplete gamma function of shape `input`, at `other`. In place.'
-    def igammac(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def igammac(self, other: Tensor) -> Tensor:
         '`1 - igamma(input, other)`, accurate where that is small.'
-    def igammac_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def igammac_(self, other: Tensor) -> typing.Self:
         '`1 - igamma(input, other)`, accurate where that is small. In place.'
     @builtins.property
     def imag(self) -> Tensor:
@@ -742,13 +742,13 @@ class TensorMethods:
     @builtins.property
     def layout(self) -> rushlight.ops.formats.layout:
         'How the elements are stored.'
-    def lcm(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def lcm(self, other: Tensor) -> Tensor:
         'The least common multiple.'
-    def lcm_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def lcm_(self, other: Tensor) -> typing.Self:
         'The least common multiple. In place.'
-    def ldexp(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def ldexp(self, other: Tensor) -> Tensor:
         '`input * 2 ** other`.'
-    def ldexp_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def ldexp_(self, other: Tensor) -> typing.Self:
         '`input * 2 ** other`. In place.'
     def le(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input <= other`.'
@@ -788,29 +788,29 @@ class TensorMethods:
         'The natural logarithm of each element. In place.'
     def log_softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The logarithm of `softmax`, which stays accurate where that underflows.'
-    def logaddexp(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def logaddexp(self, other: Tensor) -> Tensor:
         '`log(exp(input) + exp(other))`, without overflow on the way.'
-    def logaddexp2(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def logaddexp2(self, other: Tensor) -> Tensor:
         '`log2(2 ** input + 2 ** other)`, without overflow on the way.'
     def logcumsumexp(self, dim: builtins.int) -> Tensor:
         '`log(cumsum(exp(input)))`, without overflow.'
     def logdet(self) -> Tensor:
         'The logarithm of the determinant, which is NaN where a real one is negative.'
-    def logical_and(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def logical_and(self, other: Tensor) -> Tensor:
         'Whether both elements are nonzero.'
-    def logical_and_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def logical_and_(self, other: Tensor) -> typing.Self:
         'Whether both elements are nonzero. In place.'
     def logical_not(self) -> Tensor:
         'Whether each element is zero.'
     def logical_not_(self) -> typing.Self:
         'Whether each element is zero. In place.'
-    def logical_or(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def logical_or(self, other: Tensor) -> Tensor:
         'Whether either element is nonzero.'
-    def logical_or_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def logical_or_(self, other: Tensor) -> typing.Self:
         'Whether either element is nonzero. In place.'
-    def logical_xor(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def logical_xor(self, other: Tensor) -> Tensor:
         'Whether exactly one of the elements is nonzero.'
-    def logical_xor_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def logical_xor_(self, other: Tensor) -> typing.Self:
         'Whether exactly one of the elements is nonzero. In place.'
     def logit(self, eps: builtins.float | None = ...) -> Tensor:
         'The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].'
@@ -856,7 +856,7 @@ class TensorMethods:
         'A square matrix multiplied by itself `n` times, or its inverse if `n` is negative.'
     def max(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
         'The largest element; along `dim`, the largest `values` and their first `indices`; with a tensor, `maximum`.'
-    def maximum(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def maximum(self, other: Tensor) -> Tensor:
         'The larger of each pair of elements, or NaN if either is.'
     def mean(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The mean over the given dimensions, or over all.'
@@ -864,7 +864,7 @@ class TensorMethods:
         'The middle element (the lower of two), or NaN if there is one. Along `dim`, the `values` and their `indices`.'
     def min(self, dim: builtins.int | Tensor | None = ..., keepdim: builtins.bool = ..., *, other: Tensor | None = ...) -> typing.Any:
         'The smallest element; along `dim`, the smallest `values` and their first `indices`; with a tensor, `minimum`.'
-    def minimum(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def minimum(self, other: Tensor) -> Tensor:
         'The smaller of each pair of elements, or NaN if either is.'
     def mm(self, mat2: Tensor) -> Tensor:
         'The product of two matrices.'

@@ -216,7 +216,9 @@ def positive(input: Tensor) -> Tensor:
 @function
 def result_type(tensor: Tensor | Number, other: Tensor | Number) -> dtypes.dtype:
     """The dtype of `tensor + other`."""
-    operands: list[Layout | type] = [each._layout if isinstance(each, Tensor) else type(each) for each in (tensor, other)]
+    operands: list[Layout | type] = [
+        each._layout if isinstance(each, Tensor) else type(each) for each in (tensor, other)
+    ]
     return common_dtype(operands)
 
 

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.codegen import values as kernel_values
 from rushlight.codegen import Value, select
+from rushlight.codegen import values as kernel_values
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import ORDERED, Number, Pointwise, alias, function, in_place, method, operator
 from rushlight.ops.base.elementwise import Rounding, binary, unimplemented
@@ -38,7 +38,9 @@ def _may_overflow(value: Any) -> bool:
 
 
 def _promoted(*operands: Any) -> dtypes.dtype:
-    return common_dtype([each._layout if isinstance(each, Tensor) else type(each) for each in operands if each is not None])
+    return common_dtype(
+        [each._layout if isinstance(each, Tensor) else type(each) for each in operands if each is not None]
+    )
 
 
 _where = Pointwise(
@@ -197,7 +199,11 @@ def clamp_max(input: Tensor, max: Tensor | float, *, out: Tensor | None = None) 
 
 
 _heaviside = Pointwise(
-    "heaviside", lambda x, value: select(x == 0, value, (x > 0).to(x.type)), unimplemented, unimplemented, accepts=ORDERED
+    "heaviside",
+    lambda x, value: select(x == 0, value, (x > 0).to(x.type)),
+    unimplemented,
+    unimplemented,
+    accepts=ORDERED,
 )
 
 

@@ -25,7 +25,9 @@ class _Joining(Pointwise):
     def infer(self, *operands: Any, **attributes: Any) -> Layout:
         first, second = (each.dtype for each in operands)
         if first is not second or first not in (dtypes.float16, dtypes.float32, dtypes.float64):
-            raise RuntimeError(f"expected two tensors of one dtype, half, float or double, but got {first} and {second}")
+            raise RuntimeError(
+                f"expected two tensors of one dtype, half, float or double, but got {first} and {second}"
+            )
         return broadcast_layout(operands, first.to_complex())
 
 

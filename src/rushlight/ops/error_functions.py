@@ -22,7 +22,9 @@ erfc = unary(
     "`1 - erf(input)`, accurate for large inputs.",
 )
 erfinv = unary(
-    real_function("erfinv", maths.erfinv, lambda grad, result: scaled_product(grad, (result * result).exp(), 1 / _SLOPE)),
+    real_function(
+        "erfinv", maths.erfinv, lambda grad, result: scaled_product(grad, (result * result).exp(), 1 / _SLOPE)
+    ),
     "The inverse of `erf`.",
 )
 erf_, erfc_ = Tensor.erf_, Tensor.erfc_

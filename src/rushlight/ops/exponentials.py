@@ -24,7 +24,9 @@ exp = unary(
     "e to the power of each element.",
 )
 exp2 = unary(
-    analytic("exp2", maths.exp2, complex_plane.exp2, lambda grad, result: scaled_product(grad, conjugate(result), _LOG_2)),
+    analytic(
+        "exp2", maths.exp2, complex_plane.exp2, lambda grad, result: scaled_product(grad, conjugate(result), _LOG_2)
+    ),
     "2 to the power of each element.",
 )
 expm1 = unary(
@@ -93,7 +95,9 @@ def weighted_logarithm(name: str, logarithm: Callable[[Value], Value], shift: in
     return primitive
 
 
-xlogy = binary(weighted_logarithm("xlogy", maths.log, 0), "`input * log(other)`, and zero where `input` is zero.", numbers="either")
+xlogy = binary(
+    weighted_logarithm("xlogy", maths.log, 0), "`input * log(other)`, and zero where `input` is zero.", numbers="either"
+)
 
 
 def _log_odds(x: Value, margin: Value) -> Value:

@@ -50,8 +50,12 @@ _right = Pointwise("bitwise_right_shift", _shift_right, accepts=[dtypes.INTEGER]
 bitwise_and = binary(_and, "`input & other`.", numbers="either")
 bitwise_or = binary(_or, "`input | other`.", numbers="either")
 bitwise_xor = binary(_xor, "`input ^ other`.", numbers="either")
-bitwise_left_shift = binary(_left, "`input << other`. A negative or too large count shifts every bit out.", numbers="either")
-bitwise_right_shift = binary(_right, "`input >> other`. A negative or too large count shifts every bit out.", numbers="either")
+bitwise_left_shift = binary(
+    _left, "`input << other`. A negative or too large count shifts every bit out.", numbers="either"
+)
+bitwise_right_shift = binary(
+    _right, "`input >> other`. A negative or too large count shifts every bit out.", numbers="either"
+)
 bitwise_not = unary(Pointwise("bitwise_not", lambda x: ~x, accepts=INTEGRAL), "`~input`.")
 
 attach_binary("and", bitwise_and, _and, Tensor.bitwise_and_)

@@ -10,7 +10,7 @@ from rushlight.codegen import Complex, Type, Value, at_least, at_most, formats, 
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import FLOATS, ORDERED, REAL, Pointwise, alias, in_place, operator
-from rushlight.ops.base.elementwise import Parametric, binary, conjugate, flat, unary, unimplemented
+from rushlight.ops.base.elementwise import Parametric, binary, conjugate, flat, unary
 from rushlight.ops.base.pointwise import broadcast_layout
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
@@ -73,7 +73,7 @@ def _next_after(x: Value, toward: Value, *, stored: Type) -> Value:
     return select(maths.isnan(x) | maths.isnan(toward), math.nan, select(x == toward, toward, moved))
 
 
-_nextafter = Pointwise("nextafter", _next_after, unimplemented, unimplemented, accepts=FLOATS)
+_nextafter = Pointwise("nextafter", _next_after, lambda grad, x, toward: grad * (x != toward), flat, accepts=FLOATS)
 
 
 @operator

@@ -73,17 +73,27 @@ def _define(name: str, family: Family, summary: str) -> Callable[..., Tensor]:
     def definition(x: Tensor | float, n: Tensor | float, *, out: Tensor | None = None) -> Tensor:
         return primitive(x, n, out=out)
 
-    return function(named(definition, primitive, f"The {summary}, of degree `n`. It has no gradient.", "rushlight.special"))
+    return function(
+        named(definition, primitive, f"The {summary}, of degree `n`. It has no gradient.", "rushlight.special")
+    )
 
 
 chebyshev_polynomial_t = _define("chebyshev_polynomial_t", _chebyshev(1, 0), "Chebyshev polynomial of the first kind")
 chebyshev_polynomial_u = _define("chebyshev_polynomial_u", _chebyshev(2, 0), "Chebyshev polynomial of the second kind")
 chebyshev_polynomial_v = _define("chebyshev_polynomial_v", _chebyshev(2, -1), "Chebyshev polynomial of the third kind")
 chebyshev_polynomial_w = _define("chebyshev_polynomial_w", _chebyshev(2, 1), "Chebyshev polynomial of the fourth kind")
-shifted_chebyshev_polynomial_t = _define("shifted_chebyshev_polynomial_t", _chebyshev(1, 0, True), "Chebyshev polynomial T at `2x - 1`")
-shifted_chebyshev_polynomial_u = _define("shifted_chebyshev_polynomial_u", _chebyshev(2, 0, True), "Chebyshev polynomial U at `2x - 1`")
-shifted_chebyshev_polynomial_v = _define("shifted_chebyshev_polynomial_v", _chebyshev(2, -1, True), "Chebyshev polynomial V at `2x - 1`")
-shifted_chebyshev_polynomial_w = _define("shifted_chebyshev_polynomial_w", _chebyshev(2, 1, True), "Chebyshev polynomial W at `2x - 1`")
+shifted_chebyshev_polynomial_t = _define(
+    "shifted_chebyshev_polynomial_t", _chebyshev(1, 0, True), "Chebyshev polynomial T at `2x - 1`"
+)
+shifted_chebyshev_polynomial_u = _define(
+    "shifted_chebyshev_polynomial_u", _chebyshev(2, 0, True), "Chebyshev polynomial U at `2x - 1`"
+)
+shifted_chebyshev_polynomial_v = _define(
+    "shifted_chebyshev_polynomial_v", _chebyshev(2, -1, True), "Chebyshev polynomial V at `2x - 1`"
+)
+shifted_chebyshev_polynomial_w = _define(
+    "shifted_chebyshev_polynomial_w", _chebyshev(2, 1, True), "Chebyshev polynomial W at `2x - 1`"
+)
 hermite_polynomial_h = _define("hermite_polynomial_h", _hermite(2), "physicists' Hermite polynomial")
 hermite_polynomial_he = _define("hermite_polynomial_he", _hermite(1), "probabilists' Hermite polynomial")
 laguerre_polynomial_l = _define("laguerre_polynomial_l", _laguerre, "Laguerre polynomial")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight.codegen.complexes import Complex
-from rushlight.codegen.maths import elementary, exponential, hyperbolic, trigonometric
+from rushlight.codegen.maths import elementary, exponential, hyperbolic
 from rushlight.codegen.maths.elementary import copysign, hypot, isfinite, isinf, largest, signbit
 from rushlight.codegen.maths.exponential import LOG_2
 from rushlight.codegen.maths.pairs import exact_product, exact_sum

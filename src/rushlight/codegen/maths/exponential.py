@@ -120,7 +120,9 @@ def log1p(x: Value) -> Value:
     total = 1 + x
     (excess, whole), (high, low) = _split(total), _log_2_parts(x)
     lost = (x - (total - 1)) / total
-    return copysign(_with_log_limits(total, fma(whole, high, excess + _log_shortfall(excess, fma(whole, low, lost)))), x)
+    return copysign(
+        _with_log_limits(total, fma(whole, high, excess + _log_shortfall(excess, fma(whole, low, lost)))), x
+    )
 
 
 def log2(x: Value) -> Value:
@@ -146,7 +148,9 @@ def log_as_pair(x: Value) -> Pair:
 
 def log10(x: Value) -> Value:
     """Powers of ten give whole numbers."""
-    return _with_log_limits(x, log_as_pair(x).times(Pair.constant(0.4342944819032518, 1.098319650216765e-17, x)).rounded())
+    return _with_log_limits(
+        x, log_as_pair(x).times(Pair.constant(0.4342944819032518, 1.098319650216765e-17, x)).rounded()
+    )
 
 
 def pow(base: Value, exponent: Value) -> Value:

@@ -115,7 +115,7 @@ def _lower_series(a: Value, x: Value, wanted: Value) -> Value:
         divisor.value += 1
         term.value = select(active.value, term.value * x / divisor.value, 0)
         total.value += term.value
-        active.value = term.value > total.value * _EPSILON
+        active.value = active.value & (term.value > total.value * _EPSILON)
     return total.value
 
 

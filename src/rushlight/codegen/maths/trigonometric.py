@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
+from rushlight.codegen.control import when
 from rushlight.codegen.maths import coefficients
 from rushlight.codegen.maths.elementary import (
     copysign,
@@ -16,7 +17,6 @@ from rushlight.codegen.maths.elementary import (
     sqrt,
 )
 from rushlight.codegen.maths.pairs import Pair, exact_product, ordered_sum
-from rushlight.codegen.control import when
 from rushlight.codegen.memory import local_array
 from rushlight.codegen.tracing import target
 from rushlight.codegen.types import float32, float64, int32, int64, uint64
@@ -106,7 +106,9 @@ def _reduce(x: Value) -> tuple[Value, Value]:
 def _by_quadrant(rest: Value, quadrant: Value) -> tuple[Value, Value]:
     square, odd, top = rest * rest, quadrant & 1 != 0, rest.type.bits - 2
     sine, cosine = fma(rest * square, coefficients.SIN(square), rest), fma(square, coefficients.COS(square), 1)
-    return flip_sign(select(odd, cosine, sine), quadrant << top), flip_sign(select(odd, sine, cosine), quadrant + 1 << top)
+    return flip_sign(select(odd, cosine, sine), quadrant << top), flip_sign(
+        select(odd, sine, cosine), quadrant + 1 << top
+    )
 
 
 def sincos(x: Value) -> tuple[Value, Value]:

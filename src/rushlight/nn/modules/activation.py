@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
+from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.ops.creation import empty
@@ -237,7 +238,7 @@ class PReLU(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        self.weight.detach().fill_(self.init)
+        init.constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)
