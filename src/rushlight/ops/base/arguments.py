@@ -38,7 +38,11 @@ def wrap_dim(dim: int, ndim: int) -> int:
 
 def wrap_dims(dims: Dims, ndim: int) -> tuple[int, ...]:
     """Distinct dimensions in rising order. None or an empty sequence means all."""
-    listed = () if dims is None else as_sizes([dims])
+    if dims is None:
+        return tuple(range(ndim))
+    if isinstance(dims, int) and -ndim <= dims < ndim:
+        return (dims % ndim,)
+    listed = as_sizes([dims])
     wrapped = sorted(wrap_dim(dim, ndim) for dim in listed)
     if len(set(wrapped)) != len(wrapped):
         raise RuntimeError(f"a dim appears multiple times in the list of dims {list(listed)}")
