@@ -43,8 +43,8 @@ RECORDS = [
     Record("sort", ranked, [*CASES, Case(Array(2, 0), 1)], (*KINDS, "bool", "bfloat16")),
     Record("argsort", lambda x, dim, down: ranked(x, dim, sign=-1)[1], [Case(Array(5, 37), 1, True)], KINDS, order=0),
     Record("msort", lambda x: np.sort(x, 0), [Case(Array(5, 37))]),
-    Record("topk", lambda x, k: ranked(x, 1, range(k), -1), [Case(Array(5, 37), k) for k in (7, 1, 37)], KINDS),
-    Record("kthvalue", lambda x, k: ranked(x, 1, k - 1), [Case(Array(5, 37), k) for k in (7, 1, 37)], KINDS),
+    Record("topk", lambda x, k: ranked(x, 1, range(k), -1), [Case(Array(5, 37), k) for k in (7, 1, 20, 37)], KINDS),
+    Record("kthvalue", lambda x, k: ranked(x, 1, k - 1), [Case(Array(5, 37), k) for k in (7, 1, 20, 37)], KINDS),
     Record("median", lambda x, dim: ranked(x, dim, (x.shape[dim] - 1) // 2), [*CASES, Case(Array(3, 4), 1)], KINDS),
     Record("nanmedian", lambda x: np.nanquantile(x, 0.5, method="lower"), [Case(Array(5, 37, prepare=with_nans))]),
     Record("quantile", quantile(np.quantile), [Case(Array(5, 37), 0.3, 1, interpolation=rule) for rule in RULES]),
@@ -110,6 +110,9 @@ def test_nan_sorts_last_and_the_zeros_are_equal(dtype):
     assert x.argsort(descending=True).tolist() == [1, 4, 5, 0, 3, 6, 7, 2]
     assert x.topk(4).indices.tolist() == [1, 4, 5, 0]
     assert x.median(0).indices.item() == 1
+    long = x.repeat(5)
+    assert_matches(long.argsort(), np.argsort(long.numpy(), kind="stable"))
+    assert_matches(long.topk(33, largest=False).indices, long.argsort()[:33])
 
 
 def test_every_bit_of_a_wide_key_counts():

@@ -43,7 +43,8 @@ _count, _locate = Count("nonzero"), Locate("nonzero")
 def coordinates(input: Tensor, most: int | None = None) -> Tensor:
     if input._layout.device is devices.meta:
         raise NotImplementedError("the result's shape depends on data, and a meta tensor has none")
-    mask = (input if input._layout.dtype is dtypes.bool else input != 0).contiguous()
+    mask = input if input._layout.dtype is dtypes.bool else input != 0
+    mask = mask if mask._layout.contiguous else mask.contiguous()
     ends, total = _count(mask)
     return _locate(mask, ends, count=total.item() if most is None else min(total.item(), most))
 

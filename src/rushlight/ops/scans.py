@@ -50,7 +50,7 @@ class Scan(Primitive):
         return self.derivative(call, grad, dim, reverse)
 
     def along(self, dim: int, reverse: bool, *operands: Tensor, results: tuple[dtypes.dtype, ...] = ()) -> Any:
-        packed = [each.contiguous() for each in operands]
+        packed = [each if each._layout.contiguous else each.contiguous() for each in operands]
         return self(*packed, dim=dim, reverse=reverse, results=results or (operands[0].dtype,))
 
 

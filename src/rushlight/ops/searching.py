@@ -49,6 +49,9 @@ def _promoted(*operands: Tensor | Number) -> list[Tensor]:
     tensors = [each for each in operands if isinstance(each, Tensor)]
     if not tensors:
         raise TypeError("expected a Tensor among the operands, but got only numbers")
+    dtype = tensors[0]._layout.dtype
+    if len(tensors) == len(operands) and all(each._layout.contiguous and each.dtype is dtype for each in tensors):
+        return tensors
     dtype = common_dtype([each._layout if isinstance(each, Tensor) else type(each) for each in operands])
     return [
         each.to(dtype).contiguous() if isinstance(each, Tensor) else tensors[0].new_full((), each, dtype=dtype)
@@ -144,7 +147,8 @@ def _distinct(input: Tensor, sorts: bool, inverse: bool, counts: bool, dim: int 
         items = items.index_select(0, order)
     opens = _opens_run(items)
     starts = coordinates(opens).view(-1)
-    results = [items.detach().index_select(0, starts).movedim(0, dim or 0).contiguous()]
+    kept = items.detach()[starts]
+    results = [kept.movedim(0, dim).contiguous() if dim else kept]
     if inverse:
         runs = opens.cumsum(0) - 1
         runs = runs if order is None else runs.scatter(0, order, runs)

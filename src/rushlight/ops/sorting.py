@@ -8,6 +8,7 @@ from typing import Any
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
+from rushlight.ops.addressing import elementwise_along, gather_at
 from rushlight.ops.base import operator, wrap_dim
 from rushlight.ops.return_types import NamedResult, return_type
 from rushlight.runtime import dtypes
@@ -48,12 +49,13 @@ def ordering(input: Tensor, dim: int, rank: int, descending: bool = False, last:
     if not ndim:
         return _order(input.view(1), **attributes).new_zeros(())
     if dim == ndim - 1:
-        return _order(input.contiguous(), **attributes)
+        return _order(input if input._layout.contiguous else input.contiguous(), **attributes)
     return _order(input.detach().transpose(dim, -1).contiguous(), **attributes).transpose(dim, -1).contiguous()
 
 
 def picked(input: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> tuple[Tensor, Tensor]:
-    values = input.gather(dim, indices)
+    ndim = input._layout.ndim
+    values = gather_at(input, indices, **elementwise_along(dim, ndim)) if ndim else input.clone()
     return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
 
 

@@ -60,9 +60,10 @@ def _spread(
     if unbiased is not None and correction is not None:
         raise TypeError("give either unbiased or correction, not both")
     dims = wrap_dims(dim, layout.ndim)
-    count = math.prod(layout.shape[each] for each in dims)
+    count = math.prod([layout.shape[each] for each in dims])
     freedom = count - ((unbiased is None or bool(unbiased)) if correction is None else correction)
-    mean = averaged(input, dims=dims, keepdim=True, results=(dtypes.promote_types(layout.dtype, dtypes.float64),))
+    wide = dtypes.complex128 if layout.dtype.is_complex else dtypes.float64
+    mean = averaged(input, dims=dims, keepdim=True, results=(wide,))
     weight = 1 / freedom if freedom > 0 else 1.0
     result = reduction(input, mean, weight, dims=dims, keepdim=bool(keepdim), results=(layout.dtype.to_real(),))
     if freedom <= 0:

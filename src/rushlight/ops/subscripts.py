@@ -69,7 +69,8 @@ def _too_many(input: Tensor) -> IndexError:
 
 def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic entries give, and the tensors that then index it, by the dimension where each starts."""
-    entries, view, dim, spare = _entries(subscript), input, 0, None
+    entries = (subscript,) if subscript.__class__ in _PLAIN else _entries(subscript)
+    view, dim, spare = input, 0, None
     indices: dict[int, Tensor] = {}
     for entry in entries:
         kind, shape = entry.__class__, view._layout.shape
@@ -119,10 +120,16 @@ def _placement(ndim: int, dims: tuple[int, ...], covered: int) -> dict[str, Any]
     return {"axes": axes, "start": start, "wraps": True, "error": IndexError}
 
 
+def _beside(input: Tensor, index: Tensor) -> Tensor:
+    """An index from the host may address a tensor on any device."""
+    device = input._layout.device
+    return index if index._layout.device is device or not index.is_cpu else index.to(device)
+
+
 def _addressing(input: Tensor, indices: dict[int, Tensor]) -> tuple[list[Tensor], dict[str, Any]]:
     """Integer index tensors, and the attributes that place them as NumPy's advanced indexing does."""
     tensors: dict[int, Tensor] = {}
-    device, covered = input._layout.device, 0
+    covered = 0
     for dim, index in indices.items():
         if index._layout.dtype in _MASKS:
             _check_mask(input, dim, index)
@@ -131,10 +138,7 @@ def _addressing(input: Tensor, indices: dict[int, Tensor]) -> tuple[list[Tensor]
         else:
             check_index(index, IndexError)
             tensors[dim], covered = index, max(covered, index._layout.ndim)
-    placed = [
-        each if each._layout.device is device or not each.is_cpu else each.to(device) for each in tensors.values()
-    ]
-    return placed, _placement(input._layout.ndim, tuple(tensors), covered)
+    return [_beside(input, each) for each in tensors.values()], _placement(input._layout.ndim, tuple(tensors), covered)
 
 
 @method
@@ -142,6 +146,8 @@ def __getitem__(input: Tensor, subscript: Any) -> Tensor:
     shape = input._layout.shape
     if subscript.__class__ is int and shape and -shape[0] <= subscript < shape[0]:
         return take_slice(input, subscript % shape[0], dim=0, length=None, step=1)
+    if subscript.__class__ is Tensor and shape and subscript._layout.ndim and subscript._layout.dtype is dtypes.int64:
+        return gather_at(input, _beside(input, subscript), **_placement(len(shape), (0,), subscript._layout.ndim))
     view, indices = _apply_basic(input, subscript)
     if not indices:
         return view.view(shape) if view is input else view
@@ -154,7 +160,7 @@ def __setitem__(input: Tensor, subscript: Any, value: Any) -> None:
     view, indices = _apply_basic(input, subscript)
     if isinstance(value, (list, tuple)) or type(value).__name__ == "ndarray":
         value = tensor(value, dtype=input.dtype, device=input.device)
-    elif not isinstance(value, Tensor):
+    elif not isinstance(value, (Tensor, float, int)):
         dtypes.of_number(type(value))
     if indices:
         _put(view, indices, value, False, view)
@@ -170,7 +176,8 @@ def _put(input: Tensor, indices: dict[int, Tensor], values: Any, accumulate: boo
     is_single = not isinstance(values, Tensor) or not values.ndim
     if is_single and first._layout.dtype is dtypes.bool and not others and not accumulate:
         _check_mask(input, dim, first)
-        mask = first.to(input.device)[(..., *[None] * (input.ndim - dim - first.ndim))]
+        mask, after = _beside(input, first), input._layout.ndim - dim - first._layout.ndim
+        mask = mask.view(mask._layout.shape + (1,) * after) if after else mask
         return input.masked_fill(mask, values) if out is None else input.masked_fill_(mask, values)
     tensors, attributes = _addressing(input, indices)
     rank = input.ndim - len(tensors) + max(each.ndim for each in tensors)

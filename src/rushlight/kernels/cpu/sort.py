@@ -1,15 +1,15 @@
 """Stable ordering of contiguous rows, on NumPy's vectorised sort of plain integers.
 
 Each element becomes an unsigned key. As much of the key as fits is packed above the element's place in one 64-bit
-word, so that sorting the words is stable. A wider key takes several passes, lowest digit first.
+word, so that sorting the words is stable. A wider key takes several passes, lowest digit first. The first
+few ranks, and so the whole of a short row, are found by insertion.
 """
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
-
-import numpy
+from typing import Any
 
 from rushlight.codegen import (
     Address,
@@ -18,16 +18,22 @@ from rushlight.codegen import (
     Indices,
     Pointer,
     Record,
+    Span,
     Type,
     Value,
     Variable,
     any_lane,
+    at_least,
     at_most,
+    blocks,
+    constant,
     int32,
     int64,
     kernel,
     lane_sum,
+    local_array,
     loop,
+    repeat_while,
     report,
     select,
     spans,
@@ -41,6 +47,8 @@ from rushlight.kernels.cpu.iteration import GRAIN, ceiling, even_block
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
+
+_MOST_LISTED = 64
 
 
 class Rows(Record):
@@ -142,7 +150,36 @@ def choose(work: Rows, chosen: Indices, keys: Address, source: Pointer, *, eleme
                         ties.value -= tied.to(int64)
 
 
-def _array(storage: Storage, type: Type, rows: int) -> numpy.ndarray:
+@kernel
+def insert(work: Rows, chosen: Indices, source: Pointer, *, element: Type) -> None:
+    """Keep the elements up to a low rank in a sorted list. Most vectors hold none that beats its last."""
+    type, rank = _key_type(element), work.rank
+    keys, places, lanes = local_array(type, _MOST_LISTED), local_array(int64, _MOST_LISTED), vector_lanes(type)
+
+    def put(key: Value, place: Value) -> None:
+        slot = Variable(at_most(place, rank))
+        for _ in repeat_while(lambda: (slot.value > 0) & (keys[at_least(slot.value - 1, 0)] > key)):
+            keys[slot.value], places[slot.value] = keys[slot.value - 1], places[slot.value - 1]
+            slot.value -= 1
+        keys[slot.value], places[slot.value] = key, place
+
+    for row in _rows(work):
+        elements, bound = source + row * work.length, Variable(constant(0, type))
+        for start, length in blocks(work.length, lanes):
+            found = _key(elements[Span(start, lanes, length)], work)
+            with when((start <= rank) | any_lane(found < bound.value)):
+                for place in loop(start, start + length):
+                    key = _key(elements[place], work)
+                    with when((place <= rank) | (key < bound.value)):
+                        put(key, place)
+                        bound.value = keys[at_most(place, rank)]
+        for number in loop(work.count):
+            chosen[row * work.count + number] = places[rank + 1 - work.count + number]
+
+
+def _array(storage: Storage, type: Type, rows: int) -> Any:
+    import numpy
+
     return numpy.frombuffer(storage.memory(), type.name).reshape(rows, -1)
 
 
@@ -153,6 +190,8 @@ def plan(indices: Layout, source: Layout, rank: int, descending: bool) -> Run:
     block = even_block(rows, GRAIN // length)
     work = Rows(rows=rows, block=block, length=length, count=count, rank=rank, flip=-descending).table()
     tasks = ceiling(rows, block)
+    if rank < min(max(16, length // 256), _MOST_LISTED):
+        return prepare(insert, tasks, work, element=element)
     packer, unpacker = prepare(pack, tasks, work, bits, element=element), prepare(unpack, tasks, work, bits)
 
     def sort(output: int, source: int, order: int = 0) -> None:

@@ -46,21 +46,22 @@ def embedding(
     return embeddings.embedding(weight, input, -1 if padding is None else padding, scale_grad_by_freq, sparse)
 
 
-def _bounds(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> Tensor:
-    """Where each bag starts in the flattened input, and where the last ends."""
+def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+    """The bag of each entry of the flattened input, and the number of bags. Entries past the last get that number."""
     if input.ndim == 2:
         if offsets is not None:
             raise ValueError("if input is 2D, then offsets has to be None, as each row is a bag")
-        return arange(len(input) + 1, device=input.device) * input.shape[1]
+        return arange(len(input), device=input.device).unsqueeze(1).expand(input.shape).reshape(-1), len(input)
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
         raise ValueError(f"input has to be 2D, or 1D with 1D offsets, but has {input.ndim} dimensions")
     check_index(offsets)
-    bounds = offsets.long() if include_last_offset else cat([offsets, offsets.new_full((1,), len(input))]).long()
-    if not len(bounds):
+    if len(offsets) < include_last_offset:
         raise RuntimeError("include_last_offset needs at least one offset")
-    if len(offsets) and not bounds.is_meta and (bounds[0] != 0 or bounds[-1] > len(input) or (bounds.diff() < 0).any()):
+    readable = len(offsets) and not offsets.is_meta
+    if readable and (offsets[0].item() or offsets[-1].item() > len(input) or (offsets[1:] < offsets[:-1]).any()):
         raise RuntimeError(f"offsets must start at 0, never fall, and stay within the input's length {len(input)}")
-    return bounds
+    starts = offsets.new_zeros(len(input) + 1).index_add_(0, offsets[1:], offsets.new_ones(len(offsets[1:])))
+    return starts[:-1].cumsum(0), len(offsets) - include_last_offset
 
 
 def _largest(rows: Tensor, bags: Tensor, count: int) -> Tensor:
@@ -114,11 +115,9 @@ def embedding_bag(
         scales = scales.reshape(-1)
     if padding_idx is not None and not -len(weight) <= padding_idx < len(weight):
         raise RuntimeError(f"padding_idx must be within the {len(weight)} embeddings, but got {padding_idx}")
-    bounds = _bounds(input, offsets, include_last_offset)
-    count = len(bounds) - 1
+    bags, count = _bags(input, offsets, include_last_offset)
     if max_norm is not None:
         embeddings.embedding_renorm_(weight.detach(), named, max_norm, norm_type)
-    bags = bounds.new_zeros(len(named) + 1).index_add_(0, bounds[1:], bounds.new_ones(count)).cumsum(0)[:-1]
     if (padding_idx is not None or include_last_offset or not count) and not named.is_meta:
         kept = bags < count if padding_idx is None else (bags < count) & (named != padding_idx % len(weight))
         kept = kept.nonzero().view(-1)
@@ -132,5 +131,5 @@ def embedding_bag(
         return _largest(weight, bags, count)
     total = embeddings.add_rows(weight, count, bags, named, scales)
     if mode == "mean":
-        total = total / embeddings.add_rows(bags.new_ones(len(bags), 1), count, bags).clamp(min=1)
+        total /= embeddings.add_rows(bags.new_ones(len(bags), 1), count, bags).clamp(min=1)
     return total.to(weight.dtype)

@@ -51,7 +51,7 @@ class _Table(Module):
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx].zero_()
 
-    def _describe(self, **defaults: Any) -> str:
+    def _settings(self, **defaults: Any) -> str:
         changed = [
             f"{name}={getattr(self, name)!r}" for name, usual in defaults.items() if getattr(self, name) != usual
         ]
@@ -90,7 +90,7 @@ class Embedding(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._describe(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        return self._settings(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
 
     @classmethod
     def from_pretrained(
@@ -137,7 +137,7 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._describe(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)
+        return self._settings(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)
 
     @classmethod
     def from_pretrained(
