@@ -8,6 +8,7 @@ from rushlight import random
 from rushlight.core.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from rushlight.core.tensor import Tensor
 from rushlight.ops import *
+from rushlight.ops.samplers import _dirichlet_grad, _sample_dirichlet, _standard_gamma, _standard_gamma_grad
 from rushlight.runtime.allocator import OutOfMemoryError
 from rushlight.runtime.devices import device, get_default_device, set_default_device
 from rushlight.runtime.dtypes import (

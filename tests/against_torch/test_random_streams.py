@@ -77,3 +77,33 @@ def test_states_interchange(count):
     assert rl.randn(4, generator=ours).tolist() == pytest.approx(expected)
     assert torch.randn(4, generator=restored).tolist() == expected
     assert ours.initial_seed() == theirs.initial_seed()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("exponential_", [2]), ("cauchy_", [1, 2]), ("log_normal_", []), ("geometric_", [0.2]), ("bernoulli_", [0.3])],
+)
+def test_fillers(name, parameters, dtype):
+    assert_same_draws(lambda t: [getattr(each, name)(*parameters) for each in targets(t, dtype)], 1e-6)
+
+
+SAMPLERS = {
+    "bernoulli": lambda t, x: t.bernoulli(x.t()),
+    "bernoulli_": lambda t, x: t.empty(3, 6, 50, dtype=t.bool).bernoulli_(x),
+    "poisson": lambda t, x: t.poisson(x * x * 100),
+    "binomial": lambda t, x: t.binomial((x.flip(0) * 200).floor(), x),
+    "gamma": lambda t, x: t._standard_gamma(x * 4 + 0.1),
+    "dirichlet": lambda t, x: t._sample_dirichlet(x * 4 + 0.1),
+    "one category": lambda t, x: t.multinomial(x, 1),
+    "distinct categories": lambda t, x: t.multinomial(x[0], 7),
+    "repeated categories": lambda t, x: t.multinomial(x, 70, True),
+    "gumbel": lambda t, x: t.nn.functional.gumbel_softmax(x, 0.5),
+    "hard gumbel": lambda t, x: t.nn.functional.gumbel_softmax(x, hard=True, dim=0),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_samplers(name, dtype):
+    assert_same_draws(lambda t: [SAMPLERS[name](t, t.rand(6, 50, dtype=getattr(t, dtype)))], 1e-5)

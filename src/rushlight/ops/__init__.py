@@ -76,3 +76,4 @@ from rushlight.ops.generators import *
 from rushlight.ops.random_tensors import *
 from rushlight.ops.matrices.lowrank import *
 from rushlight.ops.recurrent import *
+from rushlight.ops.samplers import *

@@ -77,7 +77,7 @@ def _real_parts(input: Tensor) -> Tensor:
     return require_floats(view_as_real(input) if input.dtype.is_complex else input)
 
 
-def _largest(dtype: dtypes.dtype) -> float:
+def largest(dtype: dtypes.dtype) -> float:
     element = dtype.element
     return (2 - 2.0**-element.mantissa_bits) * 2.0**element.exponent_bias if element.is_float else element.highest
 
@@ -96,7 +96,7 @@ def uniform_(
     parts, low, high = _real_parts(input), float(_lower_bound(a, **bound)), float(to)
     if not low <= high:
         raise RuntimeError(f"expects to return a [from, to) range, but found from={low} > to={high}")
-    if max(-low, high, high - low) > _largest(parts.dtype):
+    if max(-low, high, high - low) > largest(parts.dtype):
         raise RuntimeError(f"the range from {low} to {high} is out of bounds for {parts.dtype}")
     fill(parts, _uniform, generator, low, high, stored=parts.dtype.element)
     return input
@@ -141,9 +141,9 @@ def random_(
     low, high = index([0, *given][-2]), last + 1 if given[-1] is None else index(given[-1])
     if low >= high:
         raise RuntimeError(f"expects 'from' to be less than 'to', but got from={low} >= to={high}")
-    if low < max(-_largest(dtype) if element.is_float else element.lowest, -(2**63)):
+    if low < max(-largest(dtype) if element.is_float else element.lowest, -(2**63)):
         raise RuntimeError(f"from={low} is out of bounds for {dtype}")
-    if high - 1 > min(_largest(dtype), 2**63 - 1):
+    if high - 1 > min(largest(dtype), 2**63 - 1):
         raise RuntimeError(f"to - 1 = {high - 1} is out of bounds for {dtype}")
     if element.is_float:  # rounding to the dtype must not leave the range
         low, high = 1 - _safe_end(1 - low, last), _safe_end(high, last)

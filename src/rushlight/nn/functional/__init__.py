@@ -19,3 +19,4 @@ from rushlight.nn.functional.upsampling import *
 from rushlight.nn.functional.dropout import *
 from rushlight.nn.functional.multihead import *
 from rushlight.ops.attention import scaled_dot_product_attention
+from rushlight.nn.functional.gumbel import *

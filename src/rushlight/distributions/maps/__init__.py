@@ -1,0 +1,1 @@
+"""The transforms, by kind. `distributions.transforms` exports them."""
