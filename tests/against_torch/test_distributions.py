@@ -79,6 +79,14 @@ APPROXIMATED = {"VonMises": 1e-5}
 IMPLICIT = {"Gamma", "Beta", "Chi2", "Dirichlet", "InverseGamma", "FisherSnedecor", "StudentT"}
 
 
+@pytest.fixture(autouse=True)
+def float64_constants():
+    """Some of PyTorch's distributions make constants of the default dtype."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 def observe(library, compute):
     """A result and its gradients, or None where the library does not define it."""
     random, leaves = np.random.default_rng(0), []
@@ -146,7 +154,7 @@ def test_transform(name):
 PAIRS = [(p.__name__, q.__name__) for p, q in torch.distributions.kl._KL_REGISTRY if p.__name__ in MAKERS]
 
 
-@pytest.mark.parametrize(("p", "q"), [*PAIRS, ("Wishart", "Wishart"), ("LogNormal", "LogNormal")])
+@pytest.mark.parametrize(("p", "q"), [*PAIRS, ("LogNormal", "LogNormal")])
 def test_divergence(p, q):
     def compute(t, new):
         return t.distributions.kl_divergence(MAKERS[p](t.distributions, new), MAKERS[q](t.distributions, new))

@@ -317,6 +317,10 @@ class TensorMethods:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices.'
     def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices. In place.'
+    def bernoulli(self, p: builtins.float | None = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        "Ones and zeros, where the chance of a one is the input's element, or else `p`."
+    def bernoulli_(self, p: Tensor | builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Fill with ones at chance `p`, and otherwise zeros. A tensor of chances is broadcast.'
     def bfloat16(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.bfloat16)`.'
     def bincount(self, weights: Tensor | None = ..., minlength: builtins.int = ...) -> Tensor:
@@ -353,6 +357,8 @@ class TensorMethods:
         '`input.expand(size)`.'
     def byte(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.uint8)`.'
+    def cauchy_(self, median: builtins.float = ..., sigma: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Fill with Cauchy variates.'
     def cdouble(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(torch.complex128)`.'
     def ceil(self) -> Tensor:
@@ -517,6 +523,8 @@ class TensorMethods:
         '`exp(input) - 1`, accurate near zero.'
     def expm1_(self) -> typing.Self:
         '`exp(input) - 1`, accurate near zero. In place.'
+    def exponential_(self, lambd: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Fill with exponential variates of rate `lambd`.'
     def fill_(self, value: Tensor | rushlight.ops.conversion.Number) -> Tensor:
         'Set every element to a number, or to the value of a 0-d tensor.'
     def fill_diagonal_(self, fill_value: rushlight.ops.diagonals.Number, wrap: builtins.bool = ...) -> Tensor:
@@ -571,6 +579,8 @@ class TensorMethods:
         '`input >= other`.'
     def ge_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input >= other`. In place.'
+    def geometric_(self, p: builtins.float, *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Fill with the number of trials, each with chance `p`, up to and including the first success.'
     def geqrf(self) -> rushlight.ops.return_types.NamedResult:
         "The QR factorisation in LAPACK's form: `R` above the Householder vectors, and their factors `tau`."
     def ger(self, vec2: Tensor) -> Tensor:
@@ -786,6 +796,8 @@ class TensorMethods:
         'The logarithm to base 2 of each element. In place.'
     def log_(self) -> typing.Self:
         'The natural logarithm of each element. In place.'
+    def log_normal_(self, mean: builtins.float = ..., std: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Fill with the exponentials of normal variates of this `mean` and `std`.'
     def log_softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The logarithm of `softmax`, which stays accurate where that underflows.'
     def logaddexp(self, other: Tensor) -> Tensor:
@@ -880,6 +892,8 @@ class TensorMethods:
         '`input * other`.'
     def mul_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input * other`. In place.'
+    def multinomial(self, num_samples: builtins.int, replacement: builtins.bool = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
+        'Indices drawn in proportion to the weights in a vector, or in each row of a matrix.'
     def multiply(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input * other`.'
     def multiply_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:

@@ -76,7 +76,7 @@ class Wishart(WithCovariance, ExponentialFamily):
         ) / 2
 
     def rsample(self, sample_shape: Shape = (), max_try_correction: int | None = None) -> Tensor:
-        """Bartlett's construction. A sample that rounds to a singular matrix is drawn again, by default up to 10 times."""
+        """Bartlett's construction. A sample that rounds to a singular matrix is redrawn, by default 10 times."""
         sample = self._bartlett(sample_shape)
         for tries_left in reversed(range(1 + (10 if max_try_correction is None else max_try_correction))):
             singular = linalg.cholesky_ex(sample.detach())[1] != 0
