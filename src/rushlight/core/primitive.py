@@ -73,6 +73,10 @@ class Primitive:
     def saves(self, needs: Sequence[bool]) -> Collection[int]:
         return self.saved
 
+    def label(self, *layouts: Any, **attributes: Any) -> str:
+        """What a call's node is named after, for a primitive that serves several operators."""
+        return self.name
+
     def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
         """The exception for a status that a kernel reported."""
         return RuntimeError(f"{self.name} failed with status {status}")
@@ -240,7 +244,8 @@ class Call(Node):
         return Call(primitive, plan, edges, attributes) if any(edges) and primitive.differentiable_results else None
 
     def name(self) -> str:
-        return "".join(word[:1].upper() + word[1:] for word in self._primitive.name.split("_")) + "Backward0"
+        words = self._primitive.label(*self.layouts, **self._attributes).split("_")
+        return "".join(word[:1].upper() + word[1:] for word in words) + "Backward0"
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:

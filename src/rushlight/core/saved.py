@@ -47,6 +47,9 @@ def check_recordable_write(target: Tensor) -> None:
                 "a view that was created in no_grad mode, or returned by a custom Function, is being modified inplace "
                 "with grad mode enabled: clone it first"
             )
+        start = target._offset - target._base._offset
+        if target._layout.numel and not 0 <= start <= target._base._layout.nbytes - target._layout.nbytes:
+            raise RuntimeError("cannot record a write through a view that reaches outside the tensor it was made from")
         if target._base._layout.repeats:
             raise RuntimeError("cannot record a write through a view of a tensor whose elements share memory")
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.core.modes import intercept, intercepted, thread
@@ -49,6 +50,40 @@ class View(Primitive):
     def _plan_view(self, layout: Layout, attributes: dict[str, Any]) -> tuple[Plan | None, int]:
         inferred = self.infer(layout, **attributes)
         return (None, 0) if inferred is None else (Plan((layout, int), inferred[0], nothing), inferred[1])
+
+
+def view_shortcut(primitive: View, general: Callable[..., Any], read: Callable[..., dict[str, Any]]) -> Any:
+    """A method that does what `general` does, with one look-up when it has seen the layout and arguments before.
+
+    `read(input, *args)` gives the attributes of the call of `primitive` that `general` comes to, if it makes one.
+    """
+    known: dict[Any, tuple[Plan, dict[str, Any]] | None] = {}
+
+    def learn(input: Tensor, args: tuple[Any, ...]) -> Any:
+        result = general(input, *args)
+        # Anything else, such as a tensor for a size, could mean something different next time.
+        if all(type(number) is int for each in args for number in (each if isinstance(each, tuple) else [each])):
+            attributes = read(input, *args)
+            plan, _ = primitive.plans.get((input._layout, *attributes.items()), (None, 0))
+            plans.remember(known, (input._layout, args), plan and (plan, attributes))
+        return result
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or intercepted:
+            return general(input, *args, **kwargs)
+        try:
+            found = known.get((input._layout, args), False)
+        except TypeError:  # a list
+            found = None
+        if not found:
+            return general(input, *args) if found is None else learn(input, args)
+        plan, attributes = found
+        view: Any = view_of(input, plan.output)
+        if (input._node is not None or view._base._node is not None) and thread.records_gradients:
+            primitive.record(plan, (input, 0), attributes, (view,))
+        return view
+
+    return functools.update_wrapper(method, general)
 
 
 class Views(Primitive):

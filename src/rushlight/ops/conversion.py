@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import builtins
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight.codegen import Value
+from rushlight.core.modes import intercepted, thread
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
-from rushlight.core.tensor import Tensor
+from rushlight.core.saved import note_write
+from rushlight.core.tensor import Tensor, allocate
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described, Formula
-from rushlight.ops.base import Number, attach, method, operator
+from rushlight.ops.base import Number, attach, function, method, operator
 from rushlight.ops.formats import contiguous_format, formatted, memory_format, preserve_format
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
-__all__ = ["clone", "detach", "fill_", "zero_"]
+__all__ = ["clone", "detach", "fill", "fill_", "zero_"]
 
 
 def _same(value: Value) -> Value:
@@ -45,6 +48,18 @@ def _check_source(source: Described, target: Layout) -> None:
 class Convert(Primitive):
     """A new tensor of the given layout, holding a broadcast tensor or number: a clone, a cast or a fill."""
 
+    def __call__(self, source: Any, *, layout: Layout, out: Tensor | None = None) -> Any:  # type: ignore[override]
+        # Every factory, cast and clone comes through here, so a planned call takes no further Python.
+        is_tensor = isinstance(source, Tensor)
+        plan = self.plans.get((source._layout if is_tensor else source.__class__, ("layout", layout)))
+        if plan is None or intercepted or out is not None:
+            return super().__call__(source, layout=layout, out=out)
+        result = allocate(layout)
+        plan.run(result._storage.address, source._storage.address + source._offset if is_tensor else source)
+        if is_tensor and (source._node is not None or source._base is not None) and thread.records_gradients:
+            self.record(plan, (source,), {"layout": layout}, (result,))
+        return result
+
     def infer(self, source: Described, *, layout: Layout) -> Layout:
         _check_source(source, layout)
         return layout
@@ -58,12 +73,32 @@ class Convert(Primitive):
     def gradient(self, call: Call, grad: Tensor, *, layout: Layout) -> Gradients:
         return (grad,)
 
+    def label(self, source: Layout, *, layout: Layout) -> str:  # type: ignore[override]
+        return "clone" if source.dtype is layout.dtype and source.device is layout.device else "to_copy"
+
 
 class Assign(Primitive):
     """`Convert` into a tensor that exists. That tensor is an operand too, so that its old history gets zeros."""
 
     writes_in_place = True
     check_devices = Convert.check_devices  # type: ignore[assignment]
+
+    def into(self, target: Tensor, source: Any) -> Tensor:
+        """The call, at once if it has a plan, no overlap to consider and no history to record."""
+        layout, storage, untracked = target._layout, target._storage, not thread.records_gradients
+        if isinstance(source, Tensor):
+            described, argument = source._layout, source._storage.address + source._offset
+            is_apart = source._storage is not storage and not (storage.exposed and source._storage.exposed)
+            is_plain = is_apart and (untracked or not source.requires_grad)
+        else:
+            described, argument, is_plain = source.__class__, source, True
+        plan = self.plans.get((layout, described, "into", layout))
+        has_history = not untracked and (target if target._base is None else target._base)._node is not None
+        if plan is None or not is_plain or has_history or intercepted or storage.readonly:
+            return self(target, source, out=target)
+        plan.run(storage.address + target._offset, 0, argument)
+        note_write(target)
+        return target
 
     def infer(self, target: Layout, source: Described) -> Layout:
         _check_source(source, target)
@@ -78,6 +113,13 @@ class Assign(Primitive):
 
 
 convert, assign = Convert("clone"), Assign("copy")
+
+
+def filled(layout: Layout, value: Any) -> Tensor:
+    """A new tensor of one number."""
+    if value.__class__ is not int or not 0 <= value <= 1:
+        check_fits(value, layout.dtype)
+    return convert(value, layout=layout)
 
 
 def _converted(input: Tensor, layout: Layout) -> Tensor:
@@ -103,15 +145,19 @@ def detach(input: Tensor) -> Tensor:
 @method
 def contiguous(input: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
     """This tensor if it is packed in the given format, and otherwise a copy that is."""
+    layout = input._layout
+    if memory_format is contiguous_format:
+        return input if layout.contiguous else convert(input, layout=layout.new(layout.shape))
     return input if input.is_contiguous(memory_format) else clone(input, memory_format=memory_format)
 
 
 @method
 def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Tensor:
     """Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once."""
-    if isinstance(src, Tensor) and src.ndim > input.ndim and src.numel() == src.shape[src.ndim - input.ndim :].numel():
-        src = src.reshape(src.shape[src.ndim - input.ndim :])
-    return assign(input, src, out=input)
+    extra = src._layout.ndim - input._layout.ndim if isinstance(src, Tensor) else 0
+    if extra > 0 and isinstance(src, Tensor) and src.shape[:extra].numel() == 1:
+        src = src.reshape(src.shape[extra:])
+    return assign.into(input, src)
 
 
 def check_fits(value: Any, dtype: dtypes.dtype) -> None:
@@ -135,18 +181,26 @@ def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Set every element to a number, or to the value of a 0-d tensor."""
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"only a 0-dimension value tensor is supported, but got one with {value.ndim} dimensions")
-    check_fits(value, input.dtype)
     layout = input._layout
+    check_fits(value, layout.dtype)
+    if layout.dense:
+        return assign.into(input, value)
     # Every copy of a repeated element gets the same value, so this is the one write that an expanded tensor allows.
     distinct = input[tuple(slice(None if stride else 1) for stride in layout.strides)] if layout.repeats else input
-    assign(distinct, value, out=distinct)
+    assign.into(distinct, value)
     return input
+
+
+@function
+def fill(input: Tensor, value: Tensor | Number) -> Tensor:
+    """A tensor like the input, all of one value."""
+    return fill_(clone(input), value)
 
 
 @operator
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
-    return fill_(input, 0)
+    return assign.into(input, 0) if input._layout.dense else fill_(input, 0)
 
 
 @method
@@ -158,27 +212,37 @@ def to(
     non_blocking: bool = False,
     copy: bool = False,
     memory_format: memory_format | None = None,
+    tensor: Tensor | None = None,
 ) -> Tensor:
     """This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.
 
     It is returned as it is if nothing changes, unless `copy` is set. Host copies always finish at once.
     """
-    flags = []
-    for argument in args:
-        if isinstance(argument, Tensor):
-            device, dtype = argument.device, argument.dtype
-        elif isinstance(argument, (dtypes.dtype, type)):
-            dtype = dtypes.resolve(argument)
-        elif isinstance(argument, bool):
-            flags.append(argument)
+    flags = 0
+    for argument in args if tensor is None else (tensor, *args):
+        if isinstance(argument, (dtypes.dtype, type)):
+            dtype = argument  # type: ignore[assignment]
+        elif isinstance(argument, Tensor):
+            device, dtype = argument._layout.device, argument._layout.dtype
+        elif argument is True or argument is False:
+            copy, flags = argument if flags else copy, flags + 1
         elif argument is not None:
             device = argument
     own = input._layout
-    dtype, device = dtypes.resolve(dtype, own.dtype), own.device if device is None else devices.resolve(device)
-    in_format = memory_format is None or memory_format is preserve_format or input.is_contiguous(memory_format)
-    if dtype is own.dtype and device is own.device and in_format and not (copy or any(flags[1:])):
+    dtype = own.dtype if dtype is None or dtype is own.dtype else dtypes.resolve(dtype)
+    device = own.device if device is None else devices.resolve(device)
+    if dtype is own.dtype and device is own.device and not copy and _is_in_format(input, memory_format):
         return input
+    if own.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:
+        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=3)
     return convert(input, layout=formatted(own, memory_format, dtype, device))
+
+
+def _is_in_format(input: Tensor, format: memory_format | None) -> bool:
+    """Where a shape fits both formats, the strides must also tell later operators which one is meant."""
+    if format is None or format is preserve_format:
+        return True
+    return input.is_contiguous(format) and input._layout.prefers_channels_last == (format is not contiguous_format)
 
 
 @method
@@ -206,18 +270,27 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
     return to(input, other.device, other.dtype)
 
 
-def _attach_shorthand(name: str, **target: Any) -> None:
-    def shorthand(input: Tensor, memory_format: memory_format | None = None) -> Tensor:
-        return to(input, memory_format=memory_format, **target)
+@method
+def cpu(input: Tensor, memory_format: memory_format | None = None) -> Tensor:
+    """`to("cpu")`."""
+    if input._layout.device is devices.cpu and memory_format is None:
+        return input
+    return to(input, devices.cpu, memory_format=memory_format)
 
-    shorthand.__name__, shorthand.__doc__ = name, f"`to({', '.join(map(repr, target.values()))})`."
-    attach(name, shorthand)
+
+def _attach_cast(name: str, dtype: dtypes.dtype) -> None:
+    def cast(input: Tensor, memory_format: memory_format | None = None) -> Tensor:
+        if input._layout.dtype is dtype and memory_format is None:
+            return input
+        return to(input, dtype, memory_format=memory_format)
+
+    cast.__name__, cast.__doc__ = name, f"`to({dtype.name})`."
+    attach(name, cast)
 
 
-_attach_shorthand("cpu", device="cpu")
 for _name, _dtype in {
     "bool": dtypes.bool, "byte": dtypes.uint8, "char": dtypes.int8, "short": dtypes.int16, "int": dtypes.int32,
     "long": dtypes.int64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16, "float": dtypes.float32,
     "double": dtypes.float64, "chalf": dtypes.complex32, "cfloat": dtypes.complex64, "cdouble": dtypes.complex128,
 }.items():  # fmt: skip
-    _attach_shorthand(_name, dtype=_dtype)
+    _attach_cast(_name, _dtype)

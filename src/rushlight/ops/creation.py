@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.ops import formats
 from rushlight.ops.base import Number, Sizes, as_sizes, finish_factory, function, method
-from rushlight.ops.conversion import check_fits, convert
+from rushlight.ops.conversion import filled
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
 
@@ -48,19 +48,28 @@ def make(
 
     What the options leave open comes from `like`, then from the `default` dtype. With no `shape`, so does the shape.
     """
-    dtype = dtypes.resolve(dtype, default if like is None else like.dtype)
-    device = like.device if like is not None and device is None else devices.resolve(device)
+    dtype = dtypes.resolve(dtype, default if like is None else like._layout.dtype)
+    device = like._layout.device if like is not None and device is None else devices.resolve(device)
     if shape is None:
         made = formats.formatted(like._layout, memory_format, dtype, device)  # type: ignore[union-attr]
     else:
         made = Layout(tuple(shape), None if strides is None else tuple(strides), dtype, device)
         if memory_format is not None:
             made = made.new(made.shape, dtype, formats.format_order(memory_format, made.ndim))
-    if value is not None:
-        check_fits(value, dtype)
-    return finish_factory(
-        allocate(made) if value is None else convert(value, layout=made), layout, requires_grad, pin_memory
+    result = allocate(made) if value is None else filled(made, value)
+    return (
+        finish_factory(result, layout, requires_grad, pin_memory) if layout or requires_grad or pin_memory else result
     )
+
+
+def _made_into(out: Tensor | None, shape: Sequence[int], value: Any, default: Any, options: Options) -> Tensor:
+    """`make`, for a factory whose `out` gives the dtype and device."""
+    result = make(shape, value, out, default, **options)
+    if out is None:
+        return result
+    if result.dtype is not out.dtype:
+        raise RuntimeError(f"dtype {result.dtype} does not match the dtype {out.dtype} of out")
+    return out.resize_(shape).copy_(result).requires_grad_(result.requires_grad)
 
 
 def shape_from(sizes: Sequence[Any], size: Sizes | None) -> tuple[int, ...]:
@@ -75,9 +84,9 @@ def _number(value: Tensor | Number) -> Number:
 
 
 @function
-def empty(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
+def empty(*sizes: Sizes, size: Sizes | None = None, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose elements are not set."""
-    return make(shape_from(sizes, size), **options)
+    return _made_into(out, shape_from(sizes, size), None, None, options)
 
 
 @function
@@ -87,22 +96,24 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[
 
 
 @function
-def zeros(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
+def zeros(*sizes: Sizes, size: Sizes | None = None, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
-    return make(shape_from(sizes, size), 0, **options)
+    return _made_into(out, shape_from(sizes, size), 0, None, options)
 
 
 @function
-def ones(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
+def ones(*sizes: Sizes, size: Sizes | None = None, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
-    return make(shape_from(sizes, size), 1, **options)
+    return _made_into(out, shape_from(sizes, size), 1, None, options)
 
 
 @function
-def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+def full(
+    size: Sequence[int], fill_value: Tensor | Number, *, out: Tensor | None = None, **options: Unpack[Options]
+) -> Tensor:
     """A tensor of one value, whose type gives the default dtype."""
     value = _number(fill_value)
-    return make(as_sizes([size]), value, None, dtypes.of_number(type(value)), **options)
+    return _made_into(out, as_sizes([size]), value, dtypes.of_number(type(value)), options)
 
 
 @function

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.runtime import devices, dtypes
-from rushlight.runtime.layouts import Layout, channels_last_order
+from rushlight.runtime.layouts import Layout, channels_last_order, dense_strides
 
 __all__ = [
     "channels_last", "channels_last_3d", "contiguous_format", "layout", "legacy_contiguous_format", "memory_format",
@@ -55,9 +55,8 @@ def format_order(format: memory_format, ndim: int) -> list[int]:
 
 def formatted(source: Layout, format: memory_format | None, dtype: dtypes.dtype, device: devices.device) -> Layout:
     """A packed layout of the source's shape in the given format; by default in the source's own order."""
-    like = source.like(dtype, device)
-    return (
-        like
-        if format is None or format is preserve_format
-        else like.new(like.shape, None, format_order(format, like.ndim))
-    )
+    if format is None or format is preserve_format:
+        return (
+            source if source.dense and dtype is source.dtype and device is source.device else source.like(dtype, device)
+        )
+    return Layout(source.shape, dense_strides(source.shape, format_order(format, source.ndim)), dtype, device)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from operator import index
 from typing import overload
 
 from rushlight.core.tensor import Tensor
 from rushlight.ops import formats
-from rushlight.ops.base import attach, attribute, wrap_dim
+from rushlight.ops.base import attach, attribute
 from rushlight.ops.formats import channels_last, contiguous_format, format_order, memory_format
 from rushlight.runtime import devices
 from rushlight.runtime.layouts import Size
@@ -16,10 +17,8 @@ __all__ = ["is_complex", "is_floating_point", "is_same_size", "is_signed", "is_t
 # These read no data and are called all the time, so they are attached without an operator's wrapper.
 
 
-def _axis(input: Tensor, dim: int) -> int:
-    if not input._layout.ndim:
-        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
-    return wrap_dim(dim, input._layout.ndim)
+def _out_of_range(input: Tensor, dim: int | None) -> IndexError:
+    return IndexError(f"Dimension out of range: got {dim}, but the tensor has {input.ndim} dimensions")
 
 
 @overload
@@ -28,7 +27,10 @@ def size(input: Tensor, dim: None = None) -> Size: ...
 def size(input: Tensor, dim: int) -> int: ...
 def size(input: Tensor, dim: int | None = None) -> Size | int:
     """The shape, or the length of one dimension."""
-    return input._layout.size if dim is None else input._layout.shape[_axis(input, dim)]
+    try:
+        return input._layout.size if dim is None else input._layout.shape[index(dim)]
+    except IndexError:
+        raise _out_of_range(input, dim) from None
 
 
 @overload
@@ -37,7 +39,10 @@ def stride(input: Tensor, dim: None = None) -> tuple[int, ...]: ...
 def stride(input: Tensor, dim: int) -> int: ...
 def stride(input: Tensor, dim: int | None = None) -> tuple[int, ...] | int:
     """How many elements apart in memory neighbours are: along every dimension, or along one."""
-    return input._layout.strides if dim is None else input._layout.strides[_axis(input, dim)]
+    try:
+        return input._layout.strides if dim is None else input._layout.strides[index(dim)]
+    except IndexError:
+        raise _out_of_range(input, dim) from None
 
 
 def dim(input: Tensor) -> int:

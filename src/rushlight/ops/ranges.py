@@ -8,10 +8,11 @@ from operator import index
 from typing import Any, Unpack
 
 from rushlight.codegen import Value, float64, select
-from rushlight.core.tensor import Tensor
+from rushlight.core.tensor import Tensor, allocate
 from rushlight.ops.base import Pointwise, function
 from rushlight.ops.creation import Options, make
 from rushlight.runtime import dtypes
+from rushlight.runtime.layouts import Layout
 
 __all__ = ["arange", "linspace", "logspace", "range"]
 
@@ -31,6 +32,8 @@ _progression, _between = Pointwise("arange", _step_from), Pointwise("linspace", 
 
 
 def _number(value: Any) -> Any:
+    if value.__class__ is int or value.__class__ is float:
+        return value
     if isinstance(value, Tensor):
         return value.item()
     return (bool, int, float, complex)[dtypes.of_number(type(value)).kind](value)
@@ -38,8 +41,11 @@ def _number(value: Any) -> Any:
 
 def _tabulated(formula: Pointwise, wide: dtypes.dtype, result: Tensor, *numbers: Any) -> Tensor:
     """Fill `result` with a formula of the position, computed in a wide dtype and rounded once."""
-    like = make((), None, result, dtype=wide).expand(result.shape)  # never read
-    if dtypes.can_cast(wide, result.dtype):
+    own = result._layout
+    like = allocate(Layout(own.shape, (0,), wide, own.device))  # gives the shape and dtype, and is never read
+    if wide is own.dtype and not result.requires_grad:
+        return formula(like, *numbers)
+    if dtypes.can_cast(wide, own.dtype):
         formula(like, *numbers, out=result.data)
     else:
         result.data.copy_(formula(like, *numbers))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from rushlight.ops.conversion import convert
 from rushlight.ops.creation import shape_from
 from rushlight.ops.formats import contiguous_format
 from rushlight.runtime.launch import Run
-from rushlight.runtime.layouts import Layout
+from rushlight.runtime.layouts import Layout, Shape
 
 __all__ = ["flip", "fliplr", "flipud", "repeat_interleave", "roll", "rot90", "tile"]
 
@@ -113,16 +114,25 @@ class Rearrange(Primitive):
         return (self(grad, 0, layout=source.like(), stretches=tuple(inverses)),)
 
 
-_flip, _roll = Rearrange("flip"), Rearrange("roll")
+_flip, _roll, _pack = Rearrange("flip"), Rearrange("roll"), Rearrange("clone")
+
+
+@functools.lru_cache(maxsize=256)
+def _unchanged(shape: Shape) -> Stretches:
+    return tuple(map(whole, shape))
+
+
+@functools.lru_cache(maxsize=256)
+def _flipping(source: Layout, dims: tuple[int, ...]) -> dict[str, Any]:
+    chosen = wrap_dims(dims, source.ndim) if dims else ()
+    stretches = [(Stretch(0, n, n - 1, -1),) if dim in chosen else whole(n) for dim, n in enumerate(source.shape)]
+    return {"layout": source.like(), "stretches": tuple(stretches)}
 
 
 @operator
 def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     """A copy with the given dimensions reversed."""
-    layout, listed = input._layout, shape_from(axes, dims)
-    chosen = wrap_dims(listed, layout.ndim) if listed else ()
-    stretches = [(Stretch(0, n, n - 1, -1),) if dim in chosen else whole(n) for dim, n in enumerate(layout.shape)]
-    return _flip(input, 0, layout=layout.like(), stretches=tuple(stretches))
+    return _flip(input, 0, **_flipping(input._layout, shape_from(axes, dims)))
 
 
 @method
@@ -175,7 +185,8 @@ def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
 
 def packed(view: Tensor, shape: Sequence[int]) -> Tensor:
     """A contiguous copy in another shape, which is no view of anything."""
-    result = convert(view, layout=view._layout.new(view._layout.shape)).view(shape)
+    own = view._layout
+    result = _pack(view, 0, layout=own.new(own.shape), stretches=_unchanged(own.shape)).view(tuple(shape))
     result._base = None
     return result
 
@@ -187,9 +198,9 @@ def repeat(input: Tensor, *sizes: Sizes, repeats: Sizes | None = None) -> Tensor
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise RuntimeError(f"needs a count, not negative, for each of {input.ndim} dimensions, but got {list(counts)}")
     shape = (1,) * (len(counts) - input.ndim) + input._layout.shape
-    spread = input.view([each for size in shape for each in (1, size)])
+    spread = input.view(tuple([each for size in shape for each in (1, size)]))
     pairs = list(zip(counts, shape))
-    return packed(spread.expand([each for pair in pairs for each in pair]), [math.prod(pair) for pair in pairs])
+    return packed(spread.expand(sum(pairs, ())), [math.prod(pair) for pair in pairs])
 
 
 @operator

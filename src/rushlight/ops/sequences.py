@@ -21,6 +21,7 @@ TYPE_CODES = {
     dtypes.uint32: "I", dtypes.int64: "q", dtypes.uint64: "Q", dtypes.float32: "f", dtypes.float64: "d",
 }  # fmt: skip
 _NUMBERS, _LISTS = frozenset([bool, int, float, complex]), frozenset([list, tuple])
+_PLAIN = _NUMBERS | _LISTS
 _MOST_DIMENSIONS = 128
 
 
@@ -56,6 +57,8 @@ def _plain(data: Any, seen: set[dtypes.dtype], depth: int = 0) -> Any:
 
 def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]] | None:
     """The shape, the numbers and their types; or None if there is anything but lists and Python numbers."""
+    if data.__class__ in _NUMBERS:
+        return (), [data], {data.__class__}
     shape: list[int] = []
     first = data
     while first.__class__ in _LISTS:
@@ -66,7 +69,7 @@ def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]] | None:
     level = [data]
     for dim, length in enumerate(shape):
         types = set(map(type, level))
-        if not types <= _LISTS | _NUMBERS:
+        if not types <= _PLAIN:
             return None
         if not types <= _LISTS:
             raise TypeError(f"expected sequences at dim {dim}, but found a number among them")
@@ -74,7 +77,7 @@ def _flattened(data: Any) -> tuple[Shape, list[Any], set[type]] | None:
             raise ValueError(f"expected sequence of length {length} at dim {dim} (got {wrong.pop()})")
         level = level[0] if len(level) == 1 else list(itertools.chain.from_iterable(level))
     types = set(map(type, level))
-    if not types <= _LISTS | _NUMBERS:
+    if not types <= _PLAIN:
         return None
     if not types <= _NUMBERS:
         raise TypeError(f"expected numbers at dim {len(shape)}, but found a sequence among them")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from operator import index as as_integer
@@ -9,10 +10,10 @@ from typing import Any
 
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
-from rushlight.core.tensor import Tensor, allocate
+from rushlight.core.tensor import Tensor
 from rushlight.core.views import View, Views
 from rushlight.kernels import Kernels
-from rushlight.ops.base import Sizes, as_sizes, attach, function, operator, wrap_dim
+from rushlight.ops.base import Sizes, as_sizes, attach, function, method, operator, wrap_dim
 from rushlight.ops.conversion import convert
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
@@ -36,6 +37,9 @@ class Slice(View):
         whole = convert(0, layout=call.layouts[0].like())
         take_slice(whole, call.operands[1], **attributes).copy_(grad)
         return (whole,)
+
+    def label(self, *layouts: Any, **attributes: Any) -> str:
+        return "select" if attributes["length"] is None else "slice"
 
 
 def _pieces(source: Layout, dim: int, lengths: Sequence[int | None]) -> list[tuple[Layout, int]]:
@@ -63,8 +67,9 @@ class Join(Primitive):
         return layout
 
     def lower(self, kernels: Kernels, outputs: Any, *pieces: Any, layout: Layout, dim: int, lengths: Any) -> Run:
+        plan = functools.cache(lambda place, piece: convert.lower(kernels, [place], piece, layout=place))
         copies = [
-            (number, shift, convert.lower(kernels, [place], piece, layout=place))
+            (number, shift, plan(place, piece))
             for number, (piece, (place, shift)) in enumerate(zip(pieces, _pieces(layout, dim, lengths)))
             if place.numel
         ]
@@ -76,10 +81,12 @@ class Join(Primitive):
         return run
 
     def gradient(self, call: Call, grad: Tensor, *, layout: Layout, **attributes: Any) -> Gradients:
-        return _split(grad, **attributes)
+        pieces = zip(_split(grad, **attributes), call.layouts, call.needs)
+        return [(piece if piece.numel() else piece.reshape(own.shape)) if need else None for piece, own, need in pieces]
 
 
-take_slice, _split, _join = Slice(), Split(), Join()
+take_slice, _join, _stack = Slice(), Join(), Join("stack")
+_split, _split_with_sizes, _unbind = Split(), Split("split_with_sizes"), Split("unbind")
 
 
 def _axis(input: Tensor, dim: int, error: type[Exception] = RuntimeError) -> tuple[int, int]:
@@ -102,6 +109,8 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 @operator
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """A view of `length` positions from `start` along a dimension."""
+    if isinstance(start, Tensor) and (start.ndim or start.dtype.kind != dtypes.INTEGER):
+        raise RuntimeError("start must be an 0-dim integral Tensor.")
     (dim, size), first, length = _axis(input, dim), as_integer(start), as_integer(length)
     if length < 0:
         raise RuntimeError(f"length must be non-negative, but got {length}")
@@ -113,36 +122,45 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     return take_slice(input, first, dim=dim, length=length, step=1)
 
 
-@operator
+def _lengths(size: int, length: int) -> tuple[int, ...]:
+    if length < 0 or (size and not length):
+        raise RuntimeError(f"split_size must be positive for a dimension of size {size}, but got {length}")
+    whole, rest = divmod(size, length or 1)
+    return (length,) * whole + ((rest,) if rest or not whole else ())
+
+
+@function
 def split(tensor: Tensor, split_size_or_sections: Sizes, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last."""
-    (dim, size), lengths = _axis(tensor, dim), as_sizes([split_size_or_sections])
+    dim, size = _axis(tensor, dim)
     if not isinstance(split_size_or_sections, (tuple, list)):
-        (length,) = lengths
-        if length < 0 or (size and not length):
-            raise RuntimeError(f"split_size must be positive for a dimension of size {size}, but got {length}")
-        lengths = tuple(min(length, size - start) for start in range(0, size, length or 1)) or (0,)
+        return _split(tensor, dim=dim, lengths=_lengths(size, as_integer(split_size_or_sections)))  # type: ignore[arg-type]
+    lengths = as_sizes(split_size_or_sections)
     if sum(lengths) != size or min(lengths, default=0) < 0:
-        raise RuntimeError(
-            f"split sizes {list(lengths)} must not be negative and must sum to {size}, the size of {dim=}"
-        )
-    return _split(tensor, dim=dim, lengths=lengths)
+        raise RuntimeError(f"split sizes {list(lengths)} must not be negative and must sum to {size} along {dim=}")
+    return _split_with_sizes(tensor, dim=dim, lengths=lengths)
+
+
+@method
+def _split_(input: Tensor, split_size: Sizes, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last."""
+    return split.__wrapped__(input, split_size, dim)
 
 
 @operator
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """`split` into at most `chunks` pieces of one length, with a shorter last."""
-    size = _axis(input, dim)[1]
-    if chunks <= 0:
+    dim, size = _axis(input, dim)
+    if as_integer(chunks) <= 0:
         raise RuntimeError(f"expects `chunks` to be greater than 0, got: {chunks}")
-    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+    return _split(input, dim=dim, lengths=_lengths(size, -(-size // as_integer(chunks))) if size else (0,) * chunks)
 
 
 @operator
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along a dimension."""
     dim, size = _axis(input, dim, IndexError)
-    return _split(input, dim=dim, lengths=(None,) * size)
+    return _unbind(input, dim=dim, lengths=(None,) * size)
 
 
 def __iter__(input: Tensor) -> Iterator[Tensor]:
@@ -154,31 +172,30 @@ def __iter__(input: Tensor) -> Iterator[Tensor]:
 attach("__iter__", __iter__)
 
 
-def _layouts_of(tensors: Sequence[Tensor]) -> list[Layout]:
-    if not isinstance(tensors, (tuple, list)) or not all(isinstance(each, Tensor) for each in tensors):
-        raise TypeError("argument 'tensors' must be a tuple or list of Tensors")
-    return [each._layout for each in tensors]
+def _layouts_of(tensors: Sequence[Tensor]) -> tuple[Layout, ...]:
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"argument 'tensors' must be a tuple or list of Tensors, not {type(tensors).__name__}")
+    try:
+        return tuple([each._layout for each in tensors])
+    except AttributeError:
+        raise TypeError(f"expected only Tensors, but got {sorted({type(each).__name__ for each in tensors})}") from None
 
 
 def _promoted(layouts: Sequence[Layout]) -> dtypes.dtype:
     return dtypes.promote({each.dtype for each in layouts}, (), ())
 
 
-@function
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along a dimension. One-dimensional empty tensors are skipped."""
-    layouts = _layouts_of(tensors)
+@functools.lru_cache(maxsize=256)
+def _concatenation(layouts: tuple[Layout, ...], dim: int) -> dict[str, Any]:
+    """The attributes of the `Join`."""
     if not layouts:
         raise ValueError("expected a non-empty list of Tensors")
     if not all(each.ndim for each in layouts):
         raise RuntimeError("a zero-dimensional tensor cannot be concatenated")
-    dtype, first = _promoted(layouts), next((each for each in layouts if each.shape != (0,)), None)
-    if first is None:
-        return allocate(layouts[0].like(dtype))
-    dim = wrap_dim(dim, first.ndim)
+    first = next((each for each in layouts if each.shape != (0,)), None)
+    first, dim = (layouts[0], 0) if first is None else (first, wrap_dim(dim, first.ndim))
     before, after = first.shape[:dim], first.shape[dim + 1 :]
-    pieces = [each.reshape(*before, 0, *after) if each._layout.shape == (0,) else each for each in tensors]
-    shapes = [each._layout.shape for each in pieces]
+    shapes = [(*before, 0, *after) if each.shape == (0,) else each.shape for each in layouts]
     for number, shape in enumerate(shapes):
         if len(shape) != first.ndim or shape[:dim] != before or shape[dim + 1 :] != after:
             raise RuntimeError(
@@ -187,16 +204,21 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             )
     lengths = tuple([shape[dim] for shape in shapes])
     packed = first.image_like if all(each.prefers_channels_last for each in layouts) else first.new
-    return _join(*pieces, layout=packed((*before, sum(lengths), *after), dtype), dim=dim, lengths=lengths)
+    return {"layout": packed((*before, sum(lengths), *after), _promoted(layouts)), "dim": dim, "lengths": lengths}
+
+
+@function
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension. One-dimensional empty tensors are skipped."""
+    attributes = _concatenation(_layouts_of(tensors), as_integer(dim))
+    return _join(*tensors, **attributes)
 
 
 concat = concatenate = cat
 
 
-@function
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors of one shape along a new dimension."""
-    layouts = _layouts_of(tensors)
+@functools.lru_cache(maxsize=256)
+def _stacking(layouts: tuple[Layout, ...], dim: int) -> dict[str, Any]:
     if not layouts:
         raise RuntimeError("expects a non-empty list of Tensors")
     shape = layouts[0].shape
@@ -208,4 +230,11 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             )
     dim = wrap_dim(dim, len(shape) + 1)
     whole = layouts[0].new((*shape[:dim], len(layouts), *shape[dim:]), _promoted(layouts))
-    return _join(*tensors, layout=whole, dim=dim, lengths=(None,) * len(layouts))
+    return {"layout": whole, "dim": dim, "lengths": (None,) * len(layouts)}
+
+
+@function
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    attributes = _stacking(_layouts_of(tensors), as_integer(dim))
+    return _stack(*tensors, **attributes)

@@ -331,9 +331,7 @@ def is_storage(obj: object, /) -> bool:
     return isinstance(obj, _Elements)
 
 
-def from_file(
-    filename: Any, shared: bool | None = None, size: int = 0, *, dtype: dtypes.dtype | None = None
-) -> Tensor:
+def from_file(filename: Any, shared: bool | None = None, size: int = 0, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """A vector of a file's first `size` elements, mapped into memory. Writes reach the file only if `shared`."""
     return _TYPES[dtypes.resolve(dtype)].from_file(filename, bool(shared), size)._vector()
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import index
 from typing import Any
 
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call
 from rushlight.core.tensor import Tensor
-from rushlight.core.views import View, become
+from rushlight.core.views import View, become, view_shortcut
 from rushlight.ops.base import Dims, Sizes, alias, as_sizes, attach, attribute, method, operator, wrap_dim, wrap_dims
 from rushlight.ops.creation import shape_from
 from rushlight.runtime import dtypes
@@ -108,7 +109,7 @@ class Expand(View):
 
 
 aliased, _reshape, _squeeze, _unsqueeze = Alias(), Reshape(), Squeeze(), Unsqueeze()
-_permute, _transpose, _expand = Permute(), Transpose(), Expand()
+_permute, _transpose, _t, _expand = Permute(), Transpose(), Transpose("t"), Expand()
 
 
 def _reshaped(input: Tensor, shape: Shape) -> Tensor:
@@ -128,6 +129,8 @@ def reshape(input: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
 @method
 def view(input: Tensor, *sizes: Any, size: Sizes | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """The same memory in another shape, one of whose sizes may be -1, or as another dtype."""
+    if dtype is not None and (sizes or size is not None):
+        raise TypeError("expected either a shape or a dtype, but got both")
     if dtype is not None or (len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype)):
         return _reinterpreted(input, dtype or sizes[0])
     viewed = _reshape(input, shape=shape_from(sizes, size))
@@ -165,16 +168,20 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return _reshaped(input, other._layout.shape)
 
 
-@operator
-def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge a range of dimensions into one."""
+def _flat_shape(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Shape | None:
+    """None if there is nothing to merge."""
     shape = input._layout.shape
     start, end = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
     if start > end:
         raise RuntimeError("start_dim cannot come after end_dim")
-    if start == end and shape:
-        return input
-    return _reshaped(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+    return None if start == end and shape else (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :])
+
+
+@operator
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge a range of dimensions into one."""
+    shape = _flat_shape(input, start_dim, end_dim)
+    return input if shape is None else _reshaped(input, shape)
 
 
 @operator
@@ -187,7 +194,7 @@ def squeeze(input: Tensor, *dims: Sizes, dim: Dims = None) -> Tensor:
 @operator
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dimension of length 1."""
-    return _unsqueeze(input, dim=dim.__index__())
+    return _unsqueeze(input, dim=index(dim))
 
 
 @operator
@@ -203,17 +210,23 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 
 
 @operator
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's name."""
+    return transpose(input, axis0, axis1)
+
+
+@operator
 def t(input: Tensor) -> Tensor:
     """A matrix transposed; a tensor of fewer dimensions as it is."""
     if input._layout.ndim > 2:
         raise RuntimeError(f"expects a tensor with <= 2 dimensions, but got {input.ndim}D")
-    return _transpose(input, dims=(0, -1))
+    return _t(input, dims=(0, -1))
 
 
 @attribute
 def T(input: Tensor) -> Tensor:
     """A view with the dimensions reversed."""
-    return _permute(input, order=tuple(reversed(range(input._layout.ndim))))
+    return _permute(input, order=tuple(range(input._layout.ndim - 1, -1, -1)))
 
 
 @attribute
@@ -245,6 +258,21 @@ def view_in_place(public: Any) -> None:
     attach(f"{public.__name__}_", changed, public.__wrapped__, "in_place")
 
 
-for _each in (squeeze, unsqueeze, transpose, t):
+for _each in (squeeze, unsqueeze, transpose, swapaxes, t):
     view_in_place(_each)
-swapaxes, swapdims = alias(transpose, "swapaxes"), alias(transpose, "swapdims")
+
+
+def _shorten(public: Any, primitive: View, read: Callable[..., dict[str, Any]]) -> None:
+    attach(public.__name__, view_shortcut(primitive, public, read), public.__wrapped__)
+
+
+_shorten(view, _reshape, lambda _, *sizes: {"shape": as_sizes(sizes)})
+_shorten(reshape, _reshape, lambda _, *sizes: {"shape": as_sizes(sizes)})
+_shorten(flatten, _reshape, lambda *args: {"shape": _flat_shape(*args)})
+_shorten(expand, _expand, lambda _, *sizes: {"shape": as_sizes(sizes)})
+_shorten(permute, _permute, lambda _, *order: {"order": as_sizes(order)})
+_shorten(squeeze, _squeeze, lambda _, *dims: {"dims": as_sizes(dims) if dims else None})
+_shorten(unsqueeze, _unsqueeze, lambda _, dim: {"dim": dim})
+_shorten(transpose, _transpose, lambda _, *dims: {"dims": dims})
+_shorten(t, _t, lambda _: {"dims": (0, -1)})
+swapdims = alias(transpose, "swapdims")

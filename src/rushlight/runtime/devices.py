@@ -75,7 +75,8 @@ def resolve(given: DeviceLike) -> device:
         given = _defaults.stack[-1]
     if given is cpu:
         return cpu
-    found = _AVAILABLE.get(device(given).type)
+    name: Any = given.type if isinstance(given, device) else given
+    found = _AVAILABLE.get(name) or _AVAILABLE.get(device(given).type)
     if found is None:
         raise RuntimeError(f"the {device(given)} device is not available: rushlight has the cpu and meta devices")
     return found

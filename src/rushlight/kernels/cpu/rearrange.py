@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight.codegen import Value, int64, select
+from rushlight.codegen import Arguments, Index, Type, Value, int64, kernel, loop, select
 from rushlight.kernels.cpu import copy
-from rushlight.kernels.cpu.iteration import POSITION, Stream, collapse, tile
+from rushlight.kernels.cpu.iteration import POSITION, Stream, Tiling, collapse, rows, tile
 from rushlight.kernels.cpu.pointwise import strided
 from rushlight.kernels.formulas import Described, Formula
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
+
+_SHORT = 4
 
 
 def _bits(layout: Layout) -> Layout:
@@ -24,12 +26,30 @@ def _plan(formula: Formula, target: Layout, operands: Sequence[Described], strid
     return prepare(strided, *tile(axes), formula=formula, streams=(*streams, *[POSITION] * formula.takes_position))
 
 
+@kernel
+def one_by_one(
+    tiling: Tiling, target_step: Index, source_step: Index, arguments: Arguments, *, type: Type, count: int
+) -> None:
+    """Scalar moves, `count` at each step, which beat gathers and vectors that are mostly masked off."""
+    target, source = arguments.pointer(type), arguments.pointer(type)
+    for (place, start), (along_target, along_source), length in rows(tiling, 2):
+        for position in loop(length):
+            into, out_of = target + (place + position * along_target), source + (start + position * along_source)
+            for number in range(count):
+                into[target_step * number] = out_of[source_step * number]
+
+
 def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
     """The run takes the addresses of the first element to write and of the first to read."""
-    if min(source_strides, default=0) >= 0:
+    inner, *outer = collapse(target.shape, [target.strides, source_strides], target.order())
+    is_short = bool(outer) and inner.size <= _SHORT
+    if not is_short and inner.strides[0] == 1 and min(source_strides, default=0) >= 0:
         return copy.plan(target, target.viewed(target.shape, source_strides))
-    target = _bits(target)
-    return _plan(Formula(copy._same, (target.dtype.element,)), target, [target], [source_strides])
+    bits = _bits(target)
+    if not is_short and inner.strides == (1, 1):
+        return _plan(Formula(copy._same, (bits.dtype.element,)), bits, [bits], [source_strides])
+    axes, count = (outer, inner.size) if is_short else ([inner, *outer], 1)
+    return prepare(one_by_one, *tile(axes), *inner.strides, type=bits.dtype.element, count=count)
 
 
 def _between(value: Value, lowest: Value, highest: Value, *, position: Value) -> Value:

@@ -1,0 +1,111 @@
+"""Random programs of views, writes and operators give PyTorch's values, strides and gradients."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+
+import rushlight as rl
+
+
+def random_view(chance, shape):
+    rank = len(shape)
+    if not rank:
+        return chance.choice(["x[None]", "x.view(1, 1)", "x.expand(2)"])
+    dim, other = chance.randrange(rank), chance.randrange(rank)
+    size = shape[dim]
+    start = chance.randrange(size)
+    divisor = chance.choice([n for n in range(1, math.prod(shape) + 1) if math.prod(shape) % n == 0])
+    calls = [
+        f".transpose({dim}, {other})",
+        f".permute({tuple(chance.sample(range(rank), rank))})",
+        f".select({dim}, {start})",
+        f".narrow({dim}, {start}, {chance.randint(1, size - start)})",
+        f"[{':, ' * dim}{start}::{chance.randint(1, 3)}]",
+        f".reshape({divisor}, -1)",
+        f".flatten({min(dim, other)}, {max(dim, other)})",
+        f".squeeze({dim})",
+        ".detach()",
+    ]
+    if rank < 4:
+        width = chance.randint(1, size)
+        calls += [f".unsqueeze({dim})", f".expand(2, *{shape})", f".unfold({dim}, {width}, {chance.randint(1, 3)})"]
+    if dim != other:
+        calls.append(f".diagonal({chance.randrange(shape[other])}, {dim}, {other})")
+    return "x" + chance.choice(calls)
+
+
+def random_operator(chance, shape):
+    calls = ["x * y", "x + y", "y - x * 2", "x.sin()", "x.clone()", "x.contiguous()", "lib.stack([x, x])[1].clone()"]
+    if shape:
+        dim = chance.randrange(len(shape))
+        calls += [f"x.sum({dim})", f"x.flip({dim})", f"lib.cat([x, y], {dim})", f"x.chunk(2, {dim})[-1] * 2"]
+    return chance.choice(calls)
+
+
+def random_write(chance, shape):
+    calls = ["x.add_(y)", "x.mul_(0.5)", "x.mul_(y.clone())", "x.copy_(y)", "x.fill_(1.5)", "x.sin_()", "x.zero_()"]
+    return chance.choice(calls + ["x.__setitem__(-1, y[0].clone())"] * bool(shape))
+
+
+def overlaps_itself(tensor):
+    places = torch.arange(tensor.untyped_storage().nbytes() // 8).as_strided(tensor.shape, tensor.stride())
+    return len(places.unique()) < tensor.numel()
+
+
+def operand(tensor, shape):
+    """A new tensor of the shape, whose values and history come from `tensor`."""
+    count = math.prod(shape)
+    return tensor.reshape(-1).repeat(-(-count // tensor.numel()))[:count].view(shape)
+
+
+def significant_strides(tensor):
+    return [stride for size, stride in zip(tensor.shape, tensor.stride()) if size > 1]
+
+
+def run_program(seed):
+    chance, numbers, steps = random.Random(seed), np.random.default_rng(seed), []
+    arrays = [numbers.uniform(-1, 1, shape) for shape in [(2, 3, 4), (4, 3), (6,)]]
+    leaves = {lib: [lib.tensor(each, requires_grad=True) for each in arrays[:2]] for lib in (rl, torch)}
+    pools = {lib: [*(each * 1 for each in leaves[lib]), lib.tensor(arrays[2])] for lib in (rl, torch)}
+    for _ in range(12):
+        first, second = (max(chance.randrange(len(pools[rl])) for _ in range(tries)) for tries in (2, 1))
+        shape = tuple(pools[torch][first].shape)
+        kind = chance.choice([random_view, random_view, random_write, random_write, random_operator])
+        root = pools[torch][first]._base
+        if math.prod(shape) > 200 or (
+            kind is random_write
+            and any(each is not None and overlaps_itself(each) for each in (pools[torch][first], root))
+        ):
+            continue
+        steps.append((first, second, text := kind(chance, shape)))
+        for lib, pool in pools.items():
+            result = eval(text, {"x": pool[first], "y": operand(pool[second], shape), "lib": lib})
+            if kind is not random_write:
+                pool.append(result)
+        for ours, theirs in zip(pools[rl], pools[torch]):
+            np.testing.assert_allclose(ours.tolist(), theirs.tolist(), atol=1e-12, err_msg=str(steps))
+            assert significant_strides(ours) == significant_strides(theirs), steps
+            assert ours.requires_grad == theirs.requires_grad, steps
+    weights = [np.asarray(numbers.uniform(-1, 1, each.shape)) for each in pools[torch]]
+
+    def gradients(lib):
+        total = sum((each * lib.tensor(weight)).sum() for each, weight in zip(pools[lib], weights))
+        try:
+            return [each.tolist() for each in lib.autograd.grad(total, leaves[lib], materialize_grads=True)]
+        except RuntimeError as error:
+            assert "inplace operation" in str(error), steps
+            return None
+
+    ours, theirs = gradients(rl), gradients(torch)
+    assert (ours is None) == (theirs is None), steps
+    for found, expected in zip(ours or (), theirs or ()):
+        np.testing.assert_allclose(found, expected, atol=1e-10, err_msg=str(steps))
+
+
+@pytest.mark.parametrize("block", range(6))
+def test_random_programs(block):
+    for seed in range(50 * block, 50 * block + 50):
+        run_program(seed)
