@@ -322,7 +322,7 @@ class TensorMethods:
     def bernoulli_(self, p: Tensor | builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Fill with ones at chance `p`, and otherwise zeros. A tensor of chances is broadcast.'
     def bfloat16(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.bfloat16)`.'
+        '`to(bfloat16)`.'
     def bincount(self, weights: Tensor | None = ..., minlength: builtins.int = ...) -> Tensor:
         'How often each integer from zero up occurs in a vector, or the sum of the weights where it does.'
     def bitwise_and(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
@@ -352,25 +352,25 @@ class TensorMethods:
     def bmm(self, mat2: Tensor) -> Tensor:
         'The products of two equally long batches of matrices.'
     def bool(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.bool)`.'
+        '`to(bool)`.'
     def broadcast_to(self, size: collections.abc.Sequence[builtins.int]) -> Tensor:
         '`input.expand(size)`.'
     def byte(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.uint8)`.'
+        '`to(uint8)`.'
     def cauchy_(self, median: builtins.float = ..., sigma: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Fill with Cauchy variates.'
     def cdouble(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.complex128)`.'
+        '`to(complex128)`.'
     def ceil(self) -> Tensor:
         'Round each element up.'
     def ceil_(self) -> typing.Self:
         'Round each element up. In place.'
     def cfloat(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.complex64)`.'
+        '`to(complex64)`.'
     def chalf(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.complex32)`.'
+        '`to(complex32)`.'
     def char(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.int8)`.'
+        '`to(int8)`.'
     def cholesky(self, upper: builtins.bool = ...) -> Tensor:
         'The lower triangle `L` for which `input == L @ L.mH`, or with `upper` its adjoint.'
     def cholesky_inverse(self, upper: builtins.bool = ...) -> Tensor:
@@ -426,7 +426,7 @@ class TensorMethods:
     def cov(self, *, correction: builtins.int = ..., fweights: Tensor | None = ..., aweights: Tensor | None = ...) -> Tensor:
         'The covariance of each pair of rows. `fweights` repeats observations, and `aweights` gives their importance.'
     def cpu(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        "`to('cpu')`."
+        '`to("cpu")`.'
     def cross(self, other: Tensor, dim: builtins.int | None = ...) -> Tensor:
         'The cross product of the 3-vectors along `dim`, by default the first dimension of length 3.'
     def cuda(self, device: rushlight.runtime.devices.DeviceLike = ..., non_blocking: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
@@ -484,7 +484,7 @@ class TensorMethods:
     def dot(self, tensor: Tensor) -> Tensor:
         "The sum of the products of two vectors' elements."
     def double(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.float64)`.'
+        '`to(float64)`.'
     def dsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
         '`tensor_split` along dimension 2. Sections must be equal.'
     def element_size(self) -> builtins.int:
@@ -542,7 +542,7 @@ class TensorMethods:
     def flipud(self) -> Tensor:
         '`flip` along dimension 0.'
     def float(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.float32)`.'
+        '`to(float32)`.'
     def float_power(self, exponent: Tensor | rushlight.ops.powers.Number) -> Tensor:
         '`input ** exponent` in float64 or complex128.'
     def float_power_(self, exponent: Tensor | rushlight.ops.powers.Number) -> typing.Self:
@@ -600,7 +600,7 @@ class TensorMethods:
     def gt_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
         '`input > other`. In place.'
     def half(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.float16)`.'
+        '`to(float16)`.'
     def hardshrink(self, lambd: builtins.float = ...) -> Tensor:
         '`input`, with zeros where its magnitude is at most `lambd`.'
     def heaviside(self, values: Tensor) -> Tensor:
@@ -657,7 +657,7 @@ class TensorMethods:
     def inner(self, other: Tensor) -> Tensor:
         'The sum of products over the last dimension of both tensors.'
     def int(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.int32)`.'
+        '`to(int32)`.'
     def inverse(self) -> Tensor:
         'The inverse of each square matrix.'
     def is_complex(self) -> builtins.bool:
@@ -831,7 +831,7 @@ class TensorMethods:
     def logsumexp(self, dim: rushlight.ops.statistics.Dims, keepdim: builtins.bool = ...) -> Tensor:
         '`log(sum(exp(input)))` over the given dimensions, without overflow.'
     def long(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.int64)`.'
+        '`to(int64)`.'
     def lt(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
         '`input < other`.'
     def lt_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
@@ -1087,7 +1087,7 @@ class TensorMethods:
     def share_memory_(self) -> Tensor:
         'Move the storage to memory that child processes share.'
     def short(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
-        '`to(torch.int16)`.'
+        '`to(int16)`.'
     def sigmoid(self) -> Tensor:
         '`1 / (1 + exp(-input))`.'
     def sigmoid_(self) -> typing.Self:
@@ -1124,7 +1124,7 @@ class TensorMethods:
         '`exp(x) / sum(exp(x))` along a dimension, after converting to `dtype` if one is given.'
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
         'The sorted `values` along a dimension and their `indices`. Ties keep their order, whatever `stable` says.'
-    def split(self, split_size_or_sections: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+    def split(self, split_size: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last.'
     def split_with_sizes(self, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'Views of consecutive pieces of the given lengths along a dimension.'
@@ -1170,10 +1170,10 @@ class TensorMethods:
         "Sum over the dimensions along which a tensor of shape `size` would be broadcast to this one's."
     def svd(self, some: builtins.bool = ..., compute_uv: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
         '`U`, `S` and `V` with `input == U @ diag(S) @ V.mH`: the older `linalg.svd`. Vectors not computed are zeros.'
-    def swapaxes(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
-        'A view with two dimensions swapped.'
-    def swapaxes_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
-        'A view with two dimensions swapped. In place.'
+    def swapaxes(self, axis0: builtins.int, axis1: builtins.int) -> Tensor:
+        "`transpose`, under NumPy's name."
+    def swapaxes_(self, axis0: builtins.int, axis1: builtins.int) -> typing.Self:
+        "`transpose`, under NumPy's name. In place."
     def swapdims(self, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         'A view with two dimensions swapped.'
     def swapdims_(self, dim0: builtins.int, dim1: builtins.int) -> typing.Self:
@@ -1198,7 +1198,7 @@ class TensorMethods:
         'Views along a dimension: of a number of pieces that differ in length by at most 1, or cut at given indices.'
     def tile(self, *sizes: rushlight.ops.rearranging.Sizes, dims: rushlight.ops.rearranging.Sizes | None = ...) -> Tensor:
         '`repeat`, where missing leading counts are 1.'
-    def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
+    def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ..., tensor: Tensor | None = ...) -> Tensor:
         'This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.'
     def to_dense(self) -> Tensor:
         'This tensor, which is dense already.'

@@ -29,7 +29,7 @@ class _Limits:
 
 
 class finfo(_Limits):
-    """The `bits`, `eps`, `max`, `min`, `tiny` and `resolution` of a floating-point dtype, or of a complex one's parts."""
+    """The `bits`, `eps`, `max`, `min`, `tiny` and `resolution` of a floating-point or complex dtype."""
 
     _shown = ("resolution", "min", "max", "eps", "smallest_normal", "tiny")
 

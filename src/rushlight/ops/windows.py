@@ -42,7 +42,7 @@ def _windowed(source: Layout, windows: Sequence[Window]) -> Layout:
         length, stride = shape[window.dim], strides[window.dim]
         if window.size < 0 or min(window.step, window.dilation) <= 0 or window.count(length) < 1:
             raise RuntimeError(
-                f"windows of size {window.size} and step {window.step} do not fit dimension {window.dim} of size {length}"
+                f"windows of size {window.size} and step {window.step} do not fit a dimension of size {length}"
             )
         shape[window.dim], strides[window.dim] = window.count(length), stride * window.step
         shape.append(window.size)

@@ -8,7 +8,7 @@ from rushlight.codegen import Arguments, Index, Type, Value, int64, kernel, loop
 from rushlight.kernels.cpu import copy
 from rushlight.kernels.cpu.iteration import POSITION, Stream, Tiling, collapse, rows, tile
 from rushlight.kernels.cpu.pointwise import strided
-from rushlight.kernels.formulas import Described, Formula
+from rushlight.kernels.formulas import Described, Formula, unchanged
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
@@ -47,7 +47,7 @@ def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
         return copy.plan(target, target.viewed(target.shape, source_strides))
     bits = _bits(target)
     if not is_short and inner.strides == (1, 1):
-        return _plan(Formula(copy._same, (bits.dtype.element,)), bits, [bits], [source_strides])
+        return _plan(Formula(unchanged, (bits.dtype.element,)), bits, [bits], [source_strides])
     axes, count = (outer, inner.size) if is_short else ([inner, *outer], 1)
     return prepare(one_by_one, *tile(axes), *inner.strides, type=bits.dtype.element, count=count)
 

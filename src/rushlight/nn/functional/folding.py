@@ -25,7 +25,7 @@ def _patches(kernel_size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes)
 def _batched(input: Tensor, ndim: int) -> Tensor:
     if input.ndim not in (ndim - 1, ndim) or 0 in input.shape[1 - ndim :]:
         raise RuntimeError(
-            f"expected a {ndim - 1}D or {ndim}D input, empty in at most its batch dimension, but got {list(input.shape)}"
+            f"expected a {ndim - 1}D or {ndim}D input, whose batch alone may be empty, but got {list(input.shape)}"
         )
     return input if input.ndim == ndim else input.unsqueeze(0)
 

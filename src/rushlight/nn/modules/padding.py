@@ -1,4 +1,4 @@
-"""Padding layers. `padding` is one amount for all sides, or (left, right, top, bottom, front, back) as far as needed."""
+"""Padding layers. `padding` is one amount for all sides, or one each: (left, right, top, bottom, front, back)."""
 
 from __future__ import annotations
 
