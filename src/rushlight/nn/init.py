@@ -79,8 +79,30 @@ def trunc_normal_(
     """Normal, restricted to [a, b]."""
     if mean < a - 2 * std or mean > b + 2 * std:
         warnings.warn("trunc_normal_: mean is more than 2 std from [a, b], so values may be inaccurate", stacklevel=3)
-    low, high = (math.erf((bound - mean) / std / math.sqrt(2)) for bound in (a, b))
-    return tensor.uniform_(low, high, generator=generator).erfinv_().mul_(std * math.sqrt(2)).add_(mean).clamp_(a, b)
+    if not (std > 0 and a < b):
+        raise ValueError(f"trunc_normal_ needs std > 0 and a < b, but got std={std}, a={a} and b={b}")
+    if tensor.is_meta:
+        return tensor
+    low, high = (a - mean) / std, (b - mean) / std
+    mass = (math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2
+    mode = min(max(0, low), high)
+    # Draws are repeated until accepted, as in PyTorch, so that one seed gives the same weights. Beyond this reach the
+    # density is under 1e-17 of its peak, and uniform proposals from there would only be rejected.
+    reach = math.sqrt(mode**2 + 80) * std
+    start, stop = max(a, mean - reach), min(b, mean + reach)
+
+    def propose() -> tuple[Tensor, Tensor]:
+        draws = ops.empty_like(tensor)
+        if mass > 0.3:
+            return draws.normal_(mean, std, generator=generator), (draws < a) | (draws > b)
+        depth = ((draws.uniform_(start, stop, generator=generator) - mean) / std).square() * -0.5 + mode**2 / 2
+        return draws, ops.empty_like(tensor).uniform_(generator=generator).log() > depth
+
+    values, rejected = propose()
+    while rejected.any():
+        fresh, also_rejected = propose()
+        values, rejected = fresh.where(rejected, values), rejected & also_rejected
+    return tensor.copy_(values)
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
