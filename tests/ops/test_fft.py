@@ -58,3 +58,10 @@ def test_short_time_transform_and_its_inverse():
 def test_bad_input(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_long_single_precision_transforms():
+    signal = Array(3, 30, 50).draw(np.random.default_rng(0), "float32")
+    spectrum = rl.fft.rfft2(signal)
+    assert_matches(spectrum, np.fft.rfft2(signal.double().numpy()))
+    assert_matches(rl.fft.irfft2(spectrum, norm="forward"), signal * 1500)

@@ -168,7 +168,7 @@ def _next_pair(terms: Sequence[Term], result: list[int], sizes: dict[int, int]) 
         kept, (left, right) = list(dict.fromkeys(result + others)), (set(terms[number].labels) for number in pair)
         made, *freed = (math.prod(sizes[label] for label in each) for each in ((left | right) & {*kept}, left, right))
         choices.append((left.isdisjoint(right), made - sum(freed), *pair, kept))
-    return min(choices)[2:]  # type: ignore[return-value]
+    return min(choices)[2:]
 
 
 @functools.lru_cache(512)

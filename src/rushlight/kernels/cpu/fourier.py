@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from rushlight.kernels.cpu.arrays import viewer
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
+_MOST_ELEMENTS_WIDENED = 1024
+
 
 def plan(output: Layout, source: Layout, dims: Sequence[int], inverse: bool, power: float) -> Run:
     """Transform along each of `dims`, dividing by its length to the `power` of 0, 0.5 or 1.
@@ -18,6 +21,10 @@ def plan(output: Layout, source: Layout, dims: Sequence[int], inverse: bool, pow
     If the source or the output is real, the other holds only the non-negative frequencies of the last of `dims`.
     """
     read, target = viewer(source), viewer(output)
+    restored = 1
+    if not power and output.dtype.to_real().itemsize == 4 and output.numel > _MOST_ELEMENTS_WIDENED:
+        # NumPy stays in single precision only for a scaled transform, which is several times as quick.
+        power, restored = 1, math.prod((source if output.dtype.is_complex else output).shape[dim] for dim in dims)
     norm: Any = "ortho" if power == 0.5 else "forward" if bool(power) != inverse else "backward"
     transform, (*others, last) = np.fft.ifft if inverse else np.fft.fft, dims
 
@@ -32,5 +39,8 @@ def plan(output: Layout, source: Layout, dims: Sequence[int], inverse: bool, pow
                 for dim in others:
                     values = transform(values, None, dim, norm)
                 np.fft.irfft(values, output.shape[last], last, norm, result)
+            if restored > 1:
+                parts = result.view(output.dtype.to_real().name)
+                parts *= restored
 
     return run

@@ -38,7 +38,7 @@ _ROUTINES: dict[str, Callable[..., Sequence[Any]]] = {
 
 def plan(routine: str, outputs: Sequence[Layout | None], a: Layout, **options: Any) -> Run:
     """The run takes the outputs' addresses and then the operand's. It returns 1 if the routine fails."""
-    compute, read, targets = _ROUTINES[routine], viewer(a), [each and viewer(each) for each in outputs]
+    compute, read, targets = _ROUTINES[routine], viewer(a), [viewer(each) if each else None for each in outputs]
 
     def run(*addresses: int) -> int:
         try:

@@ -125,7 +125,7 @@ _huber = ElementwiseLoss(
     lambda x, y, delta, scale: scale * (x - y).clamp(-delta, delta),
     lambda x, y, delta, scale: scale * (y - x).clamp(-delta, delta),
 )
-_of_probabilities = ElementwiseLoss(
+_of_probabilities: ElementwiseLoss = ElementwiseLoss(
     "binary_cross_entropy",
     _probability_formula,
     lambda x, y, weight: _weighted((x - y) / at_least((1 - x) * x, 1e-12), weight),
@@ -133,7 +133,7 @@ _of_probabilities = ElementwiseLoss(
     lambda x, y, weight: _weighted(-x.logit(), weight),
     lambda x, y, weight: _of_probabilities(x, y, None, reduction="none"),
 )
-_of_logits = ElementwiseLoss(
+_of_logits: ElementwiseLoss = ElementwiseLoss(
     "binary_cross_entropy_with_logits",
     _logit_formula,
     _logit_slope,

@@ -59,7 +59,7 @@ class CholeskySolve(Function):
         return x
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         lower, x = ctx.saved_tensors
         of_b = CholeskySolve.apply(lower, grad)
         return -(of_b @ (x.mH @ lower) + x @ (of_b.mH @ lower)) if ctx.needs_input_grad[0] else None, of_b

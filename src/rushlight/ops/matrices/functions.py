@@ -84,7 +84,7 @@ class PseudoInverse(Function):
         return result
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         a, p = ctx.saved_tensors
         wide = a.shape[-2] < a.shape[-1]  # the products below are bracketed to be small for a tall matrix
         a, p, grad = (a.mH, p.mH, grad.mH) if wide else (a, p, grad)

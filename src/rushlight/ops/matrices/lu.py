@@ -121,7 +121,7 @@ class Solve(Function):
         return x
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         a, x, factors, pivots = ctx.saved_tensors
         of_b = Solve.apply(a, grad, factors, pivots, not ctx.adjoint)
         of_a = (-x @ of_b.mH if ctx.adjoint else -of_b @ x.mH) if ctx.needs_input_grad[0] else None
@@ -158,7 +158,7 @@ class Determinant(Function):
         return result
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         a, result, factors, pivots, info = ctx.saved_tensors
         if not info.is_meta and info.any():
             return grad[..., None, None] * _cofactors(a)
@@ -175,7 +175,7 @@ class LogDeterminant(Function):
         return sign, diagonal.abs().log().sum(-1)
 
     @staticmethod
-    def backward(ctx: Any, of_sign: Tensor, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, of_sign: Tensor, grad: Tensor) -> Any:
         a, sign, factors, pivots = ctx.saved_tensors
         grad = grad + 1j * (of_sign * sign.conj()).imag if a.is_complex() else grad
         return Solve.apply(a, grad[..., None, None] * identity(a), factors, pivots, True)
