@@ -58,10 +58,11 @@ MAKERS = {
         MAKERS["Normal"](d, new), [d.TanhTransform(1), d.AffineTransform(1, -2, event_dim=1)]
     ),
 }
+PLAIN_TRANSFORMS = "Abs Exp Sigmoid Softplus Tanh Softmax StickBreaking CorrCholesky LowerCholesky PositiveDefinite"
 TRANSFORMS = {
     **{
         name: lambda d, new, name=name: getattr(d, f"{name}Transform")()
-        for name in "Abs Exp Sigmoid Softplus Tanh Softmax StickBreaking CorrCholesky LowerCholesky PositiveDefinite".split()
+        for name in PLAIN_TRANSFORMS.split()
     },
     "Power": lambda d, new: d.ComposeTransform([d.ExpTransform(), d.PowerTransform(new(POSITIVE, 3))]),
     "Affine": lambda d, new: d.AffineTransform(new(REAL, 3), new(REAL, 3), 1).inv,
