@@ -47,6 +47,8 @@ def diff(
 def _slope(input: Tensor, dim: int, spacing: Any, edge_order: int) -> Tensor:
     """The slope of the parabola through each three neighbours, from their divided differences."""
     length = input.shape[dim]
+    first_gap: Tensor | float
+    last_gap: Tensor | float
     if length <= edge_order:
         raise RuntimeError(f"expected each dimension size to be at least edge_order+1, but dim {dim} has {length}")
     if isinstance(spacing, Tensor) and spacing.ndim:

@@ -113,8 +113,10 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 @operator
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The largest element; along `dim`, the largest `values` and their first `indices`; with a tensor, `maximum`."""
-    if isinstance(dim, Tensor) or other is not None:
-        return input.maximum(dim if other is None else other)
+    if isinstance(dim, Tensor):
+        return input.maximum(dim)
+    if other is not None:
+        return input.maximum(other)
     if dim is None:
         return _extreme(_amax, input, None, keepdim, input.dtype)
     return _Max(_extreme(_max, input, wrap_dim(dim, input.ndim), keepdim, input.dtype, dtypes.int64))
@@ -123,8 +125,10 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *
 @operator
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The smallest element; along `dim`, the smallest `values` and their first `indices`; with a tensor, `minimum`."""
-    if isinstance(dim, Tensor) or other is not None:
-        return input.minimum(dim if other is None else other)
+    if isinstance(dim, Tensor):
+        return input.minimum(dim)
+    if other is not None:
+        return input.minimum(other)
     if dim is None:
         return _extreme(_amin, input, None, keepdim, input.dtype)
     return _Min(_extreme(_min, input, wrap_dim(dim, input.ndim), keepdim, input.dtype, dtypes.int64))

@@ -45,7 +45,8 @@ def axis_of(input: Tensor, dim: int) -> tuple[int, int]:
 
 
 def ordering(input: Tensor, dim: int, rank: int, descending: bool = False, last: bool = False) -> Tensor:
-    ndim, attributes = input._layout.ndim, {"rank": rank, "last": last, "descending": bool(descending)}
+    ndim = input._layout.ndim
+    attributes: dict[str, Any] = {"rank": rank, "last": last, "descending": bool(descending)}
     if not ndim:
         return _order(input.view(1), **attributes).new_zeros(())
     if dim == ndim - 1:

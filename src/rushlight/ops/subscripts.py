@@ -69,7 +69,7 @@ def _too_many(input: Tensor) -> IndexError:
 
 def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic entries give, and the tensors that then index it, by the dimension where each starts."""
-    entries = (subscript,) if subscript.__class__ in _PLAIN else _entries(subscript)
+    entries: Any = (subscript,) if subscript.__class__ in _PLAIN else _entries(subscript)
     view, dim, spare = input, 0, None
     indices: dict[int, Tensor] = {}
     for entry in entries:

@@ -191,7 +191,13 @@ def _plan(
         kept_blocks=ceiling(kept, kept_block),
         count=count,
     )
-    fixed = {"formula": formula, "fold": fold, "initial": initial, "along_kept": along_kept, "partial": parts > 1}
+    fixed: dict[str, Any] = {
+        "formula": formula,
+        "fold": fold,
+        "initial": initial,
+        "along_kept": along_kept,
+        "partial": parts > 1,
+    }
     all_streams = (*streams, *[POSITION] * formula.takes_position)
     first = adapted(prepare(reduce, work.kept_blocks * parts, work.table(), streams=all_streams, **fixed), streams)
     if parts == 1:

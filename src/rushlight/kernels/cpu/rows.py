@@ -94,7 +94,7 @@ def plan(total: Layout, table: Layout, targets: Layout, chosen: bool, weighted: 
     """All are contiguous, and the total has the type that the table's elements are computed in."""
     (rows, width), entries = total.shape, targets.numel
     work = Work(entries=entries, width=width, total_rows=rows, table_rows=table.shape[0]).table()
-    fixed = {"element": table.dtype.element, "chosen": chosen, "weighted": weighted}
+    fixed: dict[str, Any] = {"element": table.dtype.element, "chosen": chosen, "weighted": weighted}
     most_tasks, runs = ceiling((rows + entries) * width, 2 * GRAIN), dict[int, Run]()
 
     def run(*arguments: Any) -> int | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight.codegen import (
     Address,
     Index,
@@ -66,5 +68,5 @@ def plan(places: Layout, boundaries: Layout, right: bool) -> Run:
     """All are contiguous. A vector of boundaries serves every value."""
     total, length = places.numel, boundaries.shape[-1]
     count = total if boundaries.ndim == 1 else places.shape[-1]
-    types = {"element": boundaries.dtype.element, "place": places.dtype.element}
+    types: dict[str, Any] = {"element": boundaries.dtype.element, "place": places.dtype.element}
     return prepare(search, -(-total // _BLOCK), total, count, length, **types, right=right)

@@ -105,7 +105,8 @@ class Embedding(_Table):
     ) -> Self:
         """A layer whose weight shares the memory of `embeddings`, and learns only if `freeze` is false."""
         settings = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(*_shape_of(embeddings), *settings, _weight=embeddings, _freeze=freeze)
+        rows, width = _shape_of(embeddings)
+        return cls(rows, width, *settings, _weight=embeddings, _freeze=freeze)
 
 
 class EmbeddingBag(_Table):
@@ -154,6 +155,7 @@ class EmbeddingBag(_Table):
     ) -> Self:
         """A layer whose weight shares the memory of `embeddings`, and learns only if `freeze` is false."""
         settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        layer = cls(*_shape_of(embeddings), *settings, embeddings, include_last_offset, padding_idx)
+        rows, width = _shape_of(embeddings)
+        layer = cls(rows, width, *settings, embeddings, include_last_offset, padding_idx)
         layer.weight.requires_grad = not freeze
         return layer
