@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rushlight.core.methods import TensorMethods
-from rushlight.core.modes import set_grad_enabled
+from rushlight.core.modes import intercept, thread
 from rushlight.core.nodes import AccumulateGrad, Edge, Gradients, Node
 from rushlight.runtime.layouts import Layout
 
@@ -16,19 +16,33 @@ if TYPE_CHECKING:
     from rushlight.core.tensor import Tensor
 
 
+class GradientEdge(NamedTuple):
+    """A place in the graph, which can stand for the tensor there as an input or an output of `grad`."""
+
+    node: Node
+    output_nr: int
+
+
 def backward(
     tensors: Tensor | Sequence[Tensor],
     grad_tensors: Tensor | Gradients | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    grad_variables: Tensor | Gradients | None = None,
     inputs: Tensor | Sequence[Tensor] | None = None,
 ) -> None:
     """Add the gradients of `tensors`, weighed by `grad_tensors`, to the `.grad` of each leaf (or only of `inputs`)."""
+    if grad_variables is not None:  # the older name
+        if grad_tensors is not None:
+            raise RuntimeError("backward: pass only one of grad_tensors and grad_variables")
+        grad_tensors = grad_variables
     wanted = None
     if inputs is not None:
+        inputs = _listed(inputs)
         wanted = _input_edges(inputs, "backward")
-        for tensor in _listed(inputs):
-            tensor.retain_grad()
+        for tensor in inputs:
+            if not isinstance(tensor, GradientEdge):
+                tensor.retain_grad()
     _Pass(retain_graph, create_graph, wanted, accumulates=True).run(_listed(tensors), grad_tensors)
 
 
@@ -38,19 +52,30 @@ def grad(
     grad_outputs: Tensor | Gradients | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    only_inputs: bool = True,
     allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
-    """The gradients of `outputs`, weighed by `grad_outputs`, with respect to `inputs`. No `.grad` changes."""
+    """The gradients of `outputs`, weighed by `grad_outputs`, with respect to `inputs`. No `.grad` changes.
+
+    With `is_grads_batched`, the weights have one more leading dimension, and there is a pass for each of its entries.
+    """
+    if not only_inputs:
+        raise NotImplementedError("grad: only_inputs=False is not supported: use backward()")
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: allow_unused must be True or unset when materialize_grads is True")
     inputs = _listed(inputs)
     wanted = _input_edges(inputs, "grad")
-    found = _Pass(retain_graph, create_graph, wanted, accumulates=False).run(_listed(outputs), grad_outputs)
+    if is_grads_batched:
+        found = _batched(_listed(outputs), _listed(grad_outputs), retain_graph, create_graph, wanted)
+    else:
+        found = _Pass(retain_graph, create_graph, wanted, accumulates=False).run(_listed(outputs), grad_outputs)
     gradients = [found.get(edge) for edge in wanted]
     for number, (tensor, gradient) in enumerate(zip(inputs, gradients)):
         if gradient is None and materialize_grads:
-            gradients[number] = tensor.new_zeros(tensor.shape, requires_grad=create_graph)
+            batch = _listed(grad_outputs)[0].shape[:1] if is_grads_batched else ()
+            gradients[number] = tensor.new_zeros((*batch, *tensor.shape), requires_grad=create_graph)
         elif gradient is None and not allow_unused:
             raise RuntimeError(
                 f"The differentiated Tensor at index {number} appears to not have been used in the graph. "
@@ -59,8 +84,25 @@ def grad(
     return tuple(gradients)
 
 
+def _batched(
+    outputs: list[Tensor], weights: list[Any], retain: bool | None, create_graph: bool, wanted: list[Edge]
+) -> dict[Edge, Any]:
+    rows = list(zip(*[each.unbind() for each in weights], strict=True))
+    passes: list[dict[Edge, Any]] = [
+        _Pass(number < len(rows) or retain, create_graph, wanted, accumulates=False).run(outputs, row)
+        for number, row in enumerate(rows, 1)
+    ]
+    batches = {}
+    for edge, first in passes[0].items() if passes else ():
+        if first is not None:
+            batches[edge] = first.new_empty((len(passes), *first.shape))
+            for number, found in enumerate(passes):
+                batches[edge][number] = found[edge]
+    return batches
+
+
 def _listed(given: Any) -> list[Any]:
-    return [given] if isinstance(given, TensorMethods) else list(given)
+    return [given] if isinstance(given, (TensorMethods, GradientEdge)) else list(given)
 
 
 def _input_edges(inputs: Tensor | Sequence[Tensor], caller: str) -> list[Edge]:
@@ -71,6 +113,8 @@ def _input_edges(inputs: Tensor | Sequence[Tensor], caller: str) -> list[Edge]:
 
 
 def _edge_of(tensor: Any, role: str) -> Edge:
+    if isinstance(tensor, GradientEdge):
+        return tensor
     if not isinstance(tensor, TensorMethods):
         raise TypeError(f"{role} must be a Tensor, but got {type(tensor).__name__}")
     edge = tensor._edge()  # type: ignore[attr-defined]
@@ -79,18 +123,19 @@ def _edge_of(tensor: Any, role: str) -> Edge:
     return edge
 
 
-def _seed(output: Tensor, given: Any, number: int) -> Tensor:
+def _seed(root: Any, given: Any, number: int) -> Tensor:
+    output = root.node._layouts[root.output_nr] if isinstance(root, GradientEdge) else root._layout
     if given is None:
-        if output._layout.numel != 1 or output.dtype.is_complex:
+        if output.numel != 1 or output.dtype.is_complex or isinstance(root, GradientEdge):
             raise RuntimeError("grad can be implicitly created only for scalar outputs, and real ones")
-        return output.new_ones(output.shape)
+        return root.new_ones(output.shape)
     if not isinstance(given, TensorMethods):
         raise TypeError(f"gradients can be either Tensors or None, but got {type(given).__name__}")
     gradient: Any = given
     if gradient.shape != output.shape or gradient.dtype.is_complex != output.dtype.is_complex:
         raise RuntimeError(
             f"Mismatch in shape or kind: grad_output[{number}] is {gradient.dtype} of {gradient.shape}, "
-            f"and output[{number}] is {output.dtype} of {output.shape}"
+            f"and output[{number}] is {output.dtype} of {output.size}"
         )
     return gradient
 
@@ -123,6 +168,8 @@ class _Pass:
         self.arrival = itertools.count()
         self.leading: Collection[Node] = ()
         self.found: dict[Edge, Tensor | None] = {}
+        self.callbacks: list[Callable[[], Any]] = []  # run when the walk has ended
+        self.intercepted = bool(thread.interceptors["node"])
 
     def run(self, outputs: list[Tensor], given: Any) -> dict[Edge, Tensor | None]:
         given = [None] * len(outputs) if given is None else _listed(given)
@@ -130,11 +177,21 @@ class _Pass:
             raise RuntimeError(f"got {len(outputs)} tensors and {len(given)} gradients")
         roots = [_edge_of(output, f"element {number} of tensors") for number, output in enumerate(outputs)]
         self._count_dependencies(roots)
-        with set_grad_enabled(self.create_graph):
+        outer = thread.records_gradients, thread.backward_pass
+        thread.records_gradients, thread.backward_pass = self.create_graph, self
+        try:
             self._deliver(None, roots, [_seed(*pair, number) for number, pair in enumerate(zip(outputs, given))])
             while self.ready:
                 self._step(heapq.heappop(self.ready)[2])
+            for callback in self.callbacks:
+                callback()
+        finally:
+            thread.records_gradients, thread.backward_pass = outer
         return self.found
+
+    def reaches(self, edge: Edge) -> bool:
+        """Whether this walk is to compute the gradient at an edge's node."""
+        return edge[0] in self.waiting and (self.wanted is None or edge in self.wanted or edge[0] in self.leading)
 
     def _count_dependencies(self, roots: Sequence[Edge]) -> None:
         waiting = self.waiting
@@ -172,7 +229,10 @@ class _Pass:
                     self.found.update({(node, number): gradients[number] for number in numbers})
                 runs = any(needs) or (self.accumulates and bool(numbers) and isinstance(node, AccumulateGrad))
             if runs:
-                produced = self._call(node, gradients, needs) if hooks else node._backward(gradients, needs)
+                if self.intercepted:
+                    produced = self._call_intercepted(node, gradients, needs)
+                else:
+                    produced = self._call(node, gradients, needs) if hooks else node._backward(gradients, needs)
                 if not self.retain:
                     node._release()
         self._deliver(node, node._edges, [each if need else None for each, need in zip(produced, needs)])
@@ -194,13 +254,23 @@ class _Pass:
             if tensor is not None:
                 tensor._grad = gradient.clone() if tensor._grad is None else tensor._grad + gradient
 
+    def _call_intercepted(self, *arguments: Any) -> Gradients:
+        if thread.interceptors["node"]:
+            return intercept("node", self._call_intercepted, arguments, {})
+        return self._call(*arguments)
+
     def _call(self, node: Node, gradients: list[Any], needs: Sequence[bool]) -> Gradients:
         hooks = node._own_hooks()
         for hook in list(hooks.before.values()):
             gradients[:] = _replaced(gradients, hook(tuple(gradients)))
         produced = node._backward(gradients, needs)
         for hook in list(hooks.after.values()):
-            produced = _replaced(produced, hook(tuple(produced), tuple(gradients)))
+            # Hooks see what `next_functions` lists: the operands that are tensors.
+            produced = [*produced, *[None] * (len(needs) - len(produced))]
+            positions = node._tensor_positions()
+            shown = tuple(produced[position] for position in positions)
+            for position, gradient in zip(positions, _replaced(shown, hook(shown, tuple(gradients)))):
+                produced[position] = gradient
         return produced
 
     def _deliver(self, source: Node | None, edges: Sequence[Edge | None], gradients: Gradients) -> None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from rushlight.core.modes import no_grad, thread
 from rushlight.core.nodes import Gradients, Node, next_sequence
-from rushlight.core.saved import FREED, Saved, check_recordable_write, note_write, record_write
+from rushlight.core.saved import FREED, Packed, Saved, check_recordable_write, note_write, record_write
 from rushlight.core.tensor import UNTRACKED, Tensor, allocate
 from rushlight.runtime import dtypes
 
@@ -19,9 +19,10 @@ class FunctionCtx(Node):
     needs_input_grad: tuple[bool, ...]
     _function: type[Function]
     _to_save: Sequence[Tensor | None] = ()
-    _saved: list[Saved | None] | None
+    _saved: list[Saved | Packed | None] | None
     _dirty: Sequence[Tensor] = ()
     _constant: Sequence[Tensor] = ()
+    _not_tensors: Sequence[int] = ()
     _materializes = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -50,6 +51,9 @@ class FunctionCtx(Node):
         """Choose whether an unused result's gradient arrives as zeros (the default) or as None."""
         self._materializes = value
 
+    def _tensor_positions(self) -> Sequence[int]:
+        return [position for position in range(len(self._edges)) if position not in self._not_tensors]
+
     def name(self) -> str:
         return f"{self._function.__name__}Backward"
 
@@ -68,12 +72,15 @@ class FunctionCtx(Node):
                 f"function {self.name()} returned an incorrect number of gradients "
                 f"(expected {len(needs)}, got {len(returned)})"
             )
+        for number in self._not_tensors:
+            if returned[number] is not None:
+                raise RuntimeError(f"function {self.name()} returned a gradient for input {number}, not a Tensor")
         for gradient, needed in zip(returned, needs):
             if needed and gradient is not None and not isinstance(gradient, Tensor):
                 raise TypeError(f"function {self.name()} must return Tensors or None, not {type(gradient).__name__}")
         return returned[: len(needs)]
 
-    def _adopt(self, result: Any, number: int, inputs: Sequence[Tensor], earlier: Sequence[Any]) -> Any:
+    def _adopt(self, result: Any, number: int, inputs: Sequence[Tensor], results: Sequence[Any]) -> Any:
         """The tensor that `apply` returns for one of forward's results."""
         if not isinstance(result, Tensor):
             return result
@@ -84,7 +91,11 @@ class FunctionCtx(Node):
                 record_write(result, self, number)
             return result
         source = next((each for each in inputs if each._storage is result._storage), None)
-        if source is not None or result._node is not None or _among(result, earlier):
+        if source is None and result._base is not None:
+            # Views of one hidden tensor, returned together, would each miss the writes through the others.
+            siblings = [each for each in results if isinstance(each, Tensor) and each._storage is result._storage]
+            source = result if len(siblings) > 1 else None
+        if source is not None or result._node is not None or _among(result, results[:number]):
             result = result.detach()
         # A write to a result that aliases an input would bypass the user's gradient, so it is refused.
         result._base = None if source is None else source if source._base is None else source._base
@@ -145,9 +156,12 @@ class Function:
         context._edges, context._sequence = edges, next_sequence()
         context._layouts = [each._layout if isinstance(each, Tensor) else None for each in results]
         inputs = [each for each in args if isinstance(each, Tensor)]
-        adopted = [context._adopt(each, number, inputs, results[:number]) for number, each in enumerate(results)]
+        if len(inputs) < len(args):
+            context._not_tensors = [number for number, each in enumerate(args) if not isinstance(each, Tensor)]
+        adopted = [context._adopt(each, number, inputs, results) for number, each in enumerate(results)]
         own = {id(each): n for n, each in enumerate(adopted) if isinstance(each, Tensor) and each._node is context}
-        context._saved = [None if each is None else Saved(each, own.get(id(each))) for each in context._to_save]
+        keep = Saved if thread.saving_hooks is None else Packed
+        context._saved = [None if each is None else keep(each, own.get(id(each))) for each in context._to_save]
         context._to_save = context._dirty = context._constant = ()
         if not isinstance(returned, tuple):
             return adopted[0]

@@ -10,16 +10,19 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Interceptor: TypeAlias = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-Level: TypeAlias = Literal["operator", "primitive"]
+Level: TypeAlias = Literal["operator", "primitive", "node"]
 
 _GENERATOR_FLAG = 0x20
 
 
 class _Thread(threading.local):
     records_gradients = True
+    infers = False
+    saving_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
+    backward_pass: Any = None
 
     def __init__(self) -> None:
-        self.interceptors: dict[Level, list[Interceptor]] = {"operator": [], "primitive": []}
+        self.interceptors: dict[Level, list[Interceptor]] = {"operator": [], "primitive": [], "node": []}
 
 
 thread = _Thread()
@@ -33,6 +36,7 @@ def intercepting(level: Level, interceptor: Interceptor) -> Iterator[None]:
     """Send this thread's calls of every public operator, or of every primitive, to `interceptor(callee, args, kwargs)`.
 
     Calls that the interceptor makes, those of `callee` included, pass on to the interceptors installed before it.
+    At the "node" level, a backward pass runs each node as `callee(node, gradients, needs)`.
     """
     stack = thread.interceptors[level]
     stack.append(interceptor)
@@ -144,3 +148,28 @@ class set_grad_enabled(Mode):
     def __call__(self, function: Function) -> Function:
         thread.records_gradients = self.prev
         return super().__call__(function)
+
+
+class inference_mode(Mode):
+    """`no_grad`, for code that never trains. The tensors made in it are ordinary ones, with no limits on their use."""
+
+    def __new__(cls, mode: Any = True) -> Any:
+        return cls()(mode) if callable(mode) else super().__new__(cls)
+
+    def __init__(self, mode: bool = True) -> None:
+        self.mode, self.outer = bool(mode), list[tuple[bool, bool]]()
+
+    def __enter__(self) -> None:
+        self.outer.append((thread.infers, thread.records_gradients))
+        thread.infers, thread.records_gradients = self.mode, not self.mode
+
+    def __exit__(self, *exception: object) -> None:
+        thread.infers, thread.records_gradients = self.outer.pop()
+
+    def clone(self) -> Self:
+        return type(self)(self.mode)
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
+    return thread.infers

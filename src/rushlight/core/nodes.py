@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -63,10 +65,18 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
 
+    @functools.cached_property
+    def metadata(self) -> dict[Any, Any]:
+        """Notes that users and tools keep on this node."""
+        return {}
+
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         """The node and result number that each input came from."""
-        return tuple(edge or (None, 0) for edge in self._edges)
+        return tuple(self._edges[position] or (None, 0) for position in self._tensor_positions())
+
+    def _tensor_positions(self) -> Sequence[int]:
+        return range(len(self._edges))
 
     def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(grad_outputs)` before this node runs. It may return replacements."""
@@ -84,6 +94,7 @@ class AccumulateGrad(Node):
 
     def __init__(self, leaf: Tensor) -> None:
         self._leaf, self._layouts = weakref.ref(leaf), (leaf._layout,)
+        self._lock = threading.RLock()  # several threads may run backward into one leaf
 
     @property
     def variable(self) -> Tensor | None:
@@ -93,12 +104,13 @@ class AccumulateGrad(Node):
         leaf = self._leaf()
         if leaf is None or leaf._node is not self or gradients[0] is None:
             return ()
-        if leaf._grad is None:
-            leaf._grad = _owned(gradients, leaf._layout)
-        elif thread.records_gradients:
-            leaf._grad = leaf._grad + gradients[0]
-        else:
-            leaf._grad.add_(gradients[0])
+        with self._lock:
+            if leaf._grad is None:
+                leaf._grad = _owned(gradients, leaf._layout)
+            elif thread.records_gradients:
+                leaf._grad = leaf._grad + gradients[0]
+            else:
+                leaf._grad.add_(gradients[0])
         for hook in list(self._hooks.after_accumulating.values()) if self._hooks else ():
             hook(leaf)
         return ()
@@ -109,7 +121,7 @@ def _owned(gradients: list[Any], leaf: Layout) -> Tensor:
     wanted = leaf if leaf.dense else leaf.new(leaf.shape)
     if not thread.records_gradients:
         gradient = gradients[0] = gradients[0].detach()
-        layout = gradient._layout
+        layout, gradient._counter = gradient._layout, gradient._storage
         in_order = layout.strides == wanted.strides or (layout.contiguous and wanted.contiguous)
         # Three references are the new alias's two and this call's. Any other holder of the memory adds to them.
         if in_order and sys.getrefcount(gradient._storage) == 3 and not gradient._storage.exposed:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight.core.modes import intercept, intercepted, thread
 from rushlight.core.nodes import Gradients, Node, next_sequence
-from rushlight.core.saved import FREED, Saved, check_recordable_write, note_write, record_write
+from rushlight.core.saved import FREED, Packed, Saved, check_recordable_write, note_write, record_write
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.kernels import Kernels
 from rushlight.runtime import devices, dtypes, plans
@@ -247,9 +247,8 @@ class Call(Node):
         words = self._primitive.label(*self.layouts, **self._attributes).split("_")
         return "".join(word[:1].upper() + word[1:] for word in words) + "Backward0"
 
-    @property
-    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
-        return tuple(pair for pair, layout in zip(super().next_functions, self.layouts) if isinstance(layout, Layout))
+    def _tensor_positions(self) -> Sequence[int]:
+        return [position for position, layout in enumerate(self.layouts) if isinstance(layout, Layout)]
 
     def _save(self, operands: Sequence[Any], results: Sequence[Any]) -> None:
         kept = [None if isinstance(each, Tensor) else each for each in operands] + [None] * len(results)
@@ -259,7 +258,8 @@ class Call(Node):
             if isinstance(tensor, Tensor):
                 number = len(results) + position
                 own = position < 0 and number < self._primitive.differentiable_results
-                kept[position] = Saved(tensor, number if own and tensor.dtype.kind >= dtypes.FLOATING else None)
+                keep = Saved if thread.saving_hooks is None else Packed
+                kept[position] = keep(tensor, number if own and tensor.dtype.kind >= dtypes.FLOATING else None)
                 self._positions.append(position)
         self._kept: list[Any] | None = kept
 

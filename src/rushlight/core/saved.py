@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight.core.modes import thread
+import weakref
+
+from rushlight.core.modes import no_grad, thread
 from rushlight.core.nodes import AccumulateGrad, Node, WriteThroughView
 from rushlight.core.tensor import UNTRACKED, Tensor
 
@@ -33,6 +35,30 @@ class Saved:
             tensor = tensor.detach()
             tensor._node, tensor._result_number = node, self.result_number
         return tensor
+
+
+class Packed:
+    """`Saved` under `saved_tensors_hooks`: it holds what the user's hook returned, and not the tensor's memory."""
+
+    def __init__(self, tensor: Tensor, result_number: int | None = None) -> None:
+        pack, self.restore = thread.saving_hooks  # type: ignore[misc]
+        self.counter, self.version = weakref.ref(tensor._counter), tensor._counter.version
+        self.edge, self.result_number = tensor._edge() if result_number is None else None, result_number
+        with no_grad():
+            self.packed = pack(tensor if result_number is None else tensor.detach())
+        if tensor._counter.version != self.version:
+            raise RuntimeError("a saved tensor pack hook is modifying its input in place")
+
+    def unpack(self, node: Node) -> Tensor:
+        restored = self.restore(self.packed)
+        if not isinstance(restored, Tensor):
+            raise TypeError(f"the output of a saved tensor unpack hook must be a Tensor, not {type(restored).__name__}")
+        saved = Saved(restored.detach(), self.result_number)
+        if restored._counter is self.counter():  # a copy, on the other hand, is safe from later writes
+            saved.version = self.version
+        if self.edge is not None:
+            saved.tensor._node, saved.tensor._result_number = self.edge
+        return saved.unpack(node)
 
 
 def check_recordable_write(target: Tensor) -> None:

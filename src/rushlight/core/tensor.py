@@ -189,7 +189,7 @@ class Tensor(TensorMethods):
 
         `gradient` weighs the elements, and may be left out for a scalar.
         """
-        engine.backward([self], [gradient], retain_graph, create_graph, inputs)
+        engine.backward([self], [gradient], retain_graph, create_graph, inputs=inputs)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Call `hook(gradient)` whenever this tensor's gradient is computed. It may return a replacement."""
@@ -214,6 +214,10 @@ class Tensor(TensorMethods):
         """Whether `retain_grad` is in force."""
         node = self._node
         return node is not None and node._hooks is not None and self._result_number in node._hooks.retained
+
+    def is_inference(self) -> bool:
+        """False: `inference_mode` makes ordinary tensors."""
+        return False
 
     def _required_edge(self, action: str) -> Edge:
         edge = self._edge()
