@@ -5,7 +5,14 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from rushlight import random
-from rushlight.core.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from rushlight.core.modes import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 from rushlight.core.tensor import Tensor
 from rushlight.ops import *
 from rushlight.ops.samplers import _dirichlet_grad, _sample_dirichlet, _standard_gamma, _standard_gamma_grad
@@ -51,10 +58,18 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "accelerator", "compiler", "cuda", "jit", "mps", "types", "xpu",
+    "accelerator", "compiler", "cuda", "jit", "mps", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "utils",
 )  # fmt: skip
+_LAZY_MEMBERS = {
+    "amp.autocast_mode": (
+        "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype",
+        "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
+    ),
+    "amp.grad_scaler": ("GradScaler",),
+    "autograd.anomaly_mode": ("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"),
+}  # fmt: skip
 
 if _typing.TYPE_CHECKING:
     from rushlight import (
@@ -72,15 +87,22 @@ if _typing.TYPE_CHECKING:
         mps,
         nn,
         optim,
+        profiler,
         special,
         testing,
         types,
         utils,
         xpu,
     )
+    from rushlight.amp.autocast_mode import *
+    from rushlight.amp.grad_scaler import GradScaler
+    from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
 else:
 
     def __getattr__(name):
+        for module, names in _LAZY_MEMBERS.items():
+            if name in names:
+                return globals().setdefault(name, getattr(_importlib.import_module(f"rushlight.{module}"), name))
         if name not in _SUBPACKAGES:
             raise AttributeError(f"module 'rushlight' has no attribute {name!r}")
         return _importlib.import_module(f"rushlight.{name}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
+from rushlight.cuda import amp
 from rushlight.runtime.allocator import OutOfMemoryError
 
 
