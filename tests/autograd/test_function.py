@@ -52,7 +52,8 @@ def test_saved_tensors_are_checked_and_freed():
 def test_a_saved_result_makes_no_cycle():
     gc.disable()
     try:
-        assert weakref.ref(ScaledExp.apply(leaf(1), leaf(1)).grad_fn)() is None
+        node = weakref.ref(ScaledExp.apply(leaf(1), leaf(1)).grad_fn)
+        assert node() is None
     finally:
         gc.enable()
 
