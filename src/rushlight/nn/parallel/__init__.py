@@ -1,0 +1,44 @@
+"""Wrappers that spread a batch over accelerators. With none, as in PyTorch, they call the module as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.nn.modules.module import Module
+
+__all__ = ["DataParallel", "DistributedDataParallel", "data_parallel"]
+
+
+class DataParallel(Module):
+    """Holds a model as `module`, which also prefixes its state-dict keys, and runs the whole batch on the CPU."""
+
+    def __init__(
+        self, module: Module, device_ids: Sequence[Any] | None = None, output_device: Any = None, dim: int = 0
+    ) -> None:
+        super().__init__()
+        self.module, self.dim, self.output_device = module, dim, output_device
+        self.device_ids: list[Any] = []  # those of the requested accelerators that exist
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self.module(*inputs, **kwargs)
+
+
+def data_parallel(
+    module: Module,
+    inputs: Any,
+    device_ids: Sequence[Any] | None = None,
+    output_device: Any = None,
+    dim: int = 0,
+    module_kwargs: dict[str, Any] | None = None,
+) -> Any:
+    """One call of `DataParallel`."""
+    arguments = () if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
+    return DataParallel(module, device_ids, output_device, dim)(*arguments, **module_kwargs or {})
+
+
+class DistributedDataParallel(Module):
+    """Not supported. The class exists because programs ask whether a model is an instance of it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("DistributedDataParallel is not supported: rushlight trains in one process")
