@@ -77,3 +77,4 @@ from rushlight.ops.random_tensors import *
 from rushlight.ops.matrices.lowrank import *
 from rushlight.ops.recurrent import *
 from rushlight.ops.samplers import *
+from rushlight.ops.custom import *

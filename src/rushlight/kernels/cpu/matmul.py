@@ -145,7 +145,7 @@ def _plan_tiled(out: Layout, left: Layout, right: Layout, addend: Layout | None)
     left_depth = 1 if depth == 1 else left_depth
     rows, count, width = inner.size, out.numel // (inner.size * columns), panel_width(element)
 
-    depth_block = even_block(depth, 1536 // element.size)
+    depth_block = even_block(depth, 2048 // element.size)
     most_columns = cache_bytes() // (max(depth_block, 64) * element.size) // width * width
     batch_block, row_block, column_block = _cut(count, rows, columns, depth, most_columns, width)
     work = Product(

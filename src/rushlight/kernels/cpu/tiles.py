@@ -18,15 +18,16 @@ from rushlight.codegen import (
     index,
     int64,
     loop,
+    select,
     subroutine,
     target,
-    uint8,
     vector_lanes,
     when,
 )
 
 TILE_ROWS = 6
 LINE_BYTES = 64
+_UNROLL = 2
 
 
 def tile_vectors() -> int:
@@ -118,9 +119,9 @@ def _multiply(
     element: Type,
 ) -> None:
     lanes, width, fetched = vector_lanes(element), panel_width(element), Variable(0)
-    ahead_step = at_most(index(width * element.size * TILE_ROWS) // rows + 1, LINE_BYTES) * (
-        ahead.address != panels.address
-    ).to(int64)
+    ahead_step = select(ahead.address == panels.address, 0, LINE_BYTES // element.size)
+    panel_lines = depth * width * element.size // LINE_BYTES
+    fetching_steps = select(ahead_step == 0, 0, at_most(panel_lines * TILE_ROWS // rows, depth))
     per_line = max(1, LINE_BYTES // (lanes * element.size))
 
     def tile(panel: Pointer, column: Value, spans: list[Span]) -> None:
@@ -129,17 +130,25 @@ def _multiply(
             for span in spans[::per_line]:
                 (target_row + (column + span.start)).prefetch(2)
 
-        for position in loop(depth):
+        def step(position: Value) -> None:
             row = panel + position * panel_row
             right = [row[Span(span.start, lanes)] for span in spans]
-            for span in spans[::per_line]:
-                (row + (8 * panel_row + span.start)).prefetch()
-            (ahead.cast(uint8) + fetched.value).prefetch(2)
-            fetched.value += ahead_step
             for source, row_sums in zip(sources, sums):
                 factor = source[position * left_step].splat(lanes)
                 for total, vector in zip(row_sums, right):
                     total.value = fma(factor, vector, total.value)
+
+        # The loop is nearly bound by the instructions it issues, so only its first steps prefetch, and the rest are
+        # unrolled. Edge tiles are too rare to repay the longer compilation.
+        unrolled = (depth - fetching_steps) & -_UNROLL if spans[-1].count is None else index(0)
+        for position in loop(depth - unrolled):
+            (ahead + fetched.value).prefetch(2)
+            fetched.value += ahead_step
+            step(position)
+        if spans[-1].count is None:
+            for position in loop(depth - unrolled, depth, _UNROLL):
+                for offset in range(_UNROLL):
+                    step(position + offset)
         with when(initial.address != 0):
             for start, row_sums in zip(starts, sums):
                 for total, span in zip(row_sums, spans):

@@ -1,0 +1,49 @@
+"""Writes whose target shares memory with something else."""
+
+import numpy as np
+import pytest
+
+import rushlight as rl
+
+
+def test_an_output_that_overlaps_an_input_gets_the_out_of_place_answer():
+    square = rl.arange(4).view(2, 2)
+    square += square.t()
+    assert square.tolist() == [[0, 3], [3, 6]]
+    values = rl.arange(100_000) ** 2
+    values[1:].sub_(values[:-1])
+    assert values.tolist() == [0, *range(1, 199_999, 2)]
+    matrix = rl.arange(4.0).view(2, 2)
+    assert rl.mm(matrix, matrix, out=matrix).tolist() == [[2, 3], [6, 11]]
+
+
+def test_overlap_through_numpy_is_seen_too():
+    array = np.arange(100.0)
+    rl.from_numpy(array[1:]).copy_(rl.from_numpy(array[:-1]))
+    assert array.tolist() == [0, *range(99)]
+
+
+def test_an_output_that_overlaps_itself_is_refused_untouched():
+    repeated = rl.tensor(0.5).expand(3)
+    with pytest.raises(RuntimeError, match="single memory location"):
+        repeated.cos_()
+    assert repeated.tolist() == [0.5] * 3
+
+
+def test_a_result_does_not_see_a_later_write():
+    source = rl.tensor([1, 2])
+    result = source + 10
+    source[:1] = 9
+    assert result.tolist() == [11, 12]
+
+
+def test_a_strided_out_leaves_its_surroundings_alone():
+    memory = rl.zeros(4, 9)
+    rl.add(rl.ones(4, 2), 1, out=memory[1::2, 1::2].t())
+    rl.mm(rl.ones(2, 3), rl.ones(3, 4), out=memory[::2, 1::2])
+    assert memory.tolist() == [[0, 3] * 4 + [0], [0, 2] * 4 + [0]] * 2
+
+
+def test_writes_to_views_of_meta_tensors():
+    tensor = rl.empty(4, 4, device="meta")
+    assert tensor[1:].add_(tensor[:-1]).is_meta
