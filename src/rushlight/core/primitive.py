@@ -13,7 +13,6 @@ from rushlight.kernels import Kernels
 from rushlight.runtime import devices, dtypes, plans
 from rushlight.runtime.launch import Run, nothing
 from rushlight.runtime.layouts import Layout
-from rushlight.runtime.storage import Storage
 
 
 class OutputShapeError(RuntimeError):
@@ -87,7 +86,7 @@ class Primitive:
         if out is not None:
             return self._write(out, operands, attributes)
         layouts, arguments, has_history = gather(operands)
-        key = (*layouts, *attributes.items())
+        key = (*layouts, *attributes.items()) if attributes else tuple(layouts)
         plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes))
         results: Any
         if plan.output is not None:
@@ -285,7 +284,7 @@ def binary_shortcut(primitive: Primitive, general: Callable[[Any, Any], Any]) ->
 
     Small tensors spend their time on Python, so Python's operators take this path.
     """
-    known, new, cpu = primitive.plans, object.__new__, devices.cpu
+    known = primitive.plans
 
     def method(left: Any, right: Any) -> Any:
         if isinstance(right, Tensor):
@@ -293,13 +292,10 @@ def binary_shortcut(primitive: Primitive, general: Callable[[Any, Any], Any]) ->
             may_have_history = right._node is not None or right._base is not None
         else:
             plan, argument, may_have_history = known.get((left._layout, right.__class__)), right, False
-        if plan is None or intercepted or plan.output.device is not cpu:
+        if plan is None or intercepted:
             return general(left, right)
-        result = new(Tensor)
-        result._layout, result._offset = plan.output, 0
-        result._storage = result._counter = storage = Storage(plan.output.nbytes)
-        result._node = result._base = result._grad = None
-        if plan.run(storage.address, left._storage.address + left._offset, argument):
+        result = allocate(plan.output)
+        if plan.run(result._storage.address, left._storage.address + left._offset, argument):
             return general(left, right)
         if (may_have_history or left._node is not None or left._base is not None) and thread.records_gradients:
             primitive.record(plan, (left, right), {}, (result,))

@@ -17,6 +17,7 @@ from rushlight.runtime.layouts import Layout, Size
 from rushlight.runtime.storage import Storage
 
 Subclass = TypeVar("Subclass", bound="Tensor")
+_new = object.__new__
 
 # In `_base_node`: a view whose history does not follow its base, because it was made under `no_grad`.
 UNTRACKED: Any = object()
@@ -245,7 +246,7 @@ class Tensor(TensorMethods):
 
 def wrap(storage: Storage, layout: Layout, offset: int = 0, cls: Any = Tensor) -> Any:
     """A tensor over existing memory, which starts `offset` bytes into the storage."""
-    tensor = object.__new__(cls)
+    tensor = _new(cls)
     tensor._layout, tensor._offset = layout, offset
     tensor._storage = tensor._counter = storage
     tensor._node = tensor._base = tensor._grad = None
@@ -254,5 +255,14 @@ def wrap(storage: Storage, layout: Layout, offset: int = 0, cls: Any = Tensor) -
 
 def allocate(layout: Layout) -> Tensor:
     """A tensor whose elements are not yet set."""
-    on_cpu = layout.device is devices.cpu
-    return wrap(Storage(layout.nbytes) if on_cpu else Storage.on(layout.device, layout.nbytes), layout)
+    pool = layout.bin
+    if pool is None:
+        return wrap(Storage.on(layout.device, layout.nbytes), layout)
+    # This is `wrap(Storage(layout.nbytes), layout)` without its three calls, which small tensors would feel.
+    storage, tensor = _new(Storage), _new(Tensor)
+    storage.address = pool.take()
+    storage.nbytes, storage.release = layout.nbytes, pool.give
+    tensor._layout, tensor._offset = layout, 0
+    tensor._storage = tensor._counter = storage
+    tensor._node = tensor._base = tensor._grad = None
+    return tensor

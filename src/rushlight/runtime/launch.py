@@ -1,4 +1,4 @@
-"""Calling kernels from Python, through one compiled built-in function that releases the GIL."""
+"""Calling kernels from Python, through one compiled built-in function."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _POOL, _ENTRY, _NONE, _COUNT, _IS_REAL = range(5)
 @subroutine
 def _trampoline(self: Index, objects: Indices, count: Index) -> Value:
     """A METH_FASTCALL function. `self` is the address of the kernel's description; None counts as zero."""
-    description = Pointer.at(call_c("PyLong_AsLongLong", int64, self), int64)
+    description = Pointer.at(call_c("PyLong_AsLong", int64, self), int64)
     with when(count != description[_COUNT]):
         call_c("PyErr_BadArgument", int32)
         leave(0)
@@ -49,15 +49,17 @@ def _trampoline(self: Index, objects: Indices, count: Index) -> Value:
         words[position] = 0
         with when(objects[position] != description[_NONE]):
             for is_real in branches(description[_IS_REAL + position] != 0):
-                reader, type = ("PyFloat_AsDouble", float64) if is_real else ("PyLong_AsLongLong", int64)
+                reader, type = ("PyFloat_AsDouble", float64) if is_real else ("PyLong_AsLong", int64)
                 number = call_c(reader, type, objects[position])
                 with when(number == -1), when(call_c("PyErr_Occurred", int64) != 0):
                     leave(0)
                 words.cast(type)[position] = number
+    with when(words[1] == 0):  # brief, and so not worth releasing the GIL for
+        leave(call_c("PyLong_FromLong", int64, call_c(description[_ENTRY], int64, words, 0, 0)))
     thread = call_c("PyEval_SaveThread", int64)
     status = pool.run_tasks(Pointer.at(description[_POOL], int64), description[_ENTRY], words)
     call_c("PyEval_RestoreThread", int32, thread)
-    return call_c("PyLong_FromLongLong", int64, status)
+    return call_c("PyLong_FromLong", int64, status)
 
 
 @functools.cache
@@ -79,11 +81,13 @@ def _callable(compiled: Compiled) -> Run:
 
 
 def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fixed: Any) -> Run:
-    """Compile a kernel and bind its task count and leading arguments. The result takes the remaining arguments.
+    """Compile a kernel and bind its task count and leading arguments. The result takes the rest, and releases the GIL.
 
     `scratch` is the bytes of private memory that each thread needs; `fixed` are the compile-time parameters.
     """
     function = _callable(kernel.compile(**fixed))
+    if not tasks:
+        return nothing
     if not scratch:
         return functools.partial(function, tasks, tasks, None, None, *leading)
     size = -(-scratch // 128) * 128
@@ -94,6 +98,11 @@ def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fi
         return function(tasks, threads, buffer.address, size, *leading, *arguments)
 
     return run
+
+
+def prepare_brief(kernel: Kernel, /, *leading: Any, **fixed: Any) -> Run:
+    """`prepare` for a single task that takes only microseconds."""
+    return functools.partial(_callable(kernel.compile(**fixed)), None, None, None, None, *leading)
 
 
 def nothing(*arguments: Any) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from rushlight.runtime import devices, dtypes, plans
+from rushlight.runtime.allocator import LargeBin, SmallBin, bin_for
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -55,7 +56,7 @@ class Layout:
     ensures it is bounded, `is` may speed a comparison up but never replaces it.
     """
 
-    __slots__ = ("contiguous", "dense", "device", "dtype", "nbytes", "ndim", "numel", "shape", "size", "strides")
+    __slots__ = ("bin", "contiguous", "dense", "device", "dtype", "nbytes", "ndim", "numel", "shape", "size", "strides")
     shape: Shape
     size: Size
     strides: Shape
@@ -64,6 +65,7 @@ class Layout:
     ndim: int
     numel: int
     nbytes: int  # from the first element to the end of the last
+    bin: SmallBin | LargeBin | None  # of the pool that has host memory of that size
     contiguous: bool
     dense: bool  # contiguous in some order of its dimensions
 
@@ -88,6 +90,7 @@ class Layout:
         self.nbytes = (last + 1) * dtype.itemsize if self.numel else 0
         if max(self.numel, self.nbytes, *size, *self.strides) >= 1 << 63:
             raise RuntimeError(f"the size of a tensor of shape {list(size)} overflows 64 bits")
+        self.bin = bin_for(self.nbytes) if device is devices.cpu else None
         self.contiguous = self.follows(range(self.ndim))
         self.dense = self.contiguous or self.follows(self.order())
         return self

@@ -20,7 +20,7 @@ from rushlight.kernels.cpu.iteration import (
     tile,
 )
 from rushlight.kernels.formulas import Described, Formula
-from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.launch import Run, prepare, prepare_brief
 from rushlight.runtime.layouts import Layout, dense_strides
 
 
@@ -65,6 +65,8 @@ def plan(formula: Formula, outputs: Sequence[Layout], operands: Sequence[Describ
     streams = [Stream.of(each, inner, number, type) for number, (each, type) in enumerate(zip(everything, wanted))]
     fixed = {"formula": formula, "streams": (*streams, *[POSITION] * formula.takes_position)}
     if not others and max(inner.strides) <= 1:
+        if inner.size <= GRAIN:
+            return adapted(prepare_brief(flat, inner.size, inner.size, **fixed), streams)
         block = even_block(inner.size, max(2 * GRAIN, inner.size // 1024), 64)
         return adapted(prepare(flat, ceiling(inner.size, block), inner.size, block, **fixed), streams)
     crossing = [number for number, stride in enumerate(inner.strides) if stride > 1]
