@@ -36,15 +36,24 @@ def assert_same(compute, tolerance=1e-5):
 
 @pytest.mark.parametrize(
     "name",
-    ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "sigmoid", "logit", "lgamma", "digamma", "floor", "ceil", "round", "trunc", "frac", "sign", "signbit", "angle", "relu", "reciprocal"],
-)
+    [
+        "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "asin", "acos",
+        "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "sigmoid", "logit",
+        "lgamma", "digamma", "floor", "ceil", "round", "trunc", "frac", "sign", "signbit", "angle", "relu",
+        "reciprocal",
+    ],
+)  # fmt: skip
 def test_special_values_of_one_operand(name):
     assert_same(lambda lib: getattr(lib, name)(lib.tensor(SPECIAL)))
 
 
 @pytest.mark.parametrize(
-    "name", ["pow", "atan2", "hypot", "copysign", "nextafter", "floor_divide", "maximum", "fmin", "xlogy", "logaddexp", "heaviside", "isclose"]
-)
+    "name",
+    [
+        "pow", "atan2", "hypot", "copysign", "nextafter", "floor_divide", "maximum", "fmin", "xlogy", "logaddexp",
+        "heaviside", "isclose",
+    ],
+)  # fmt: skip
 def test_special_values_of_two_operands(name):
     left, right = zip(*itertools.product(SPECIAL, SPECIAL))
     assert_same(lambda lib: getattr(lib, name)(lib.tensor(left), lib.tensor(right)))
@@ -92,7 +101,8 @@ LAYERS = [
     *[(name, (True,)) for name in ("ReLU", "ReLU6", "SELU", "SiLU", "Mish", "Hardswish", "Hardsigmoid")],
     *[(name, (0.3, True)) for name in ("ELU", "CELU", "LeakyReLU")],
     *[(name, (1,)) for name in ("Softmax", "Softmin", "LogSoftmax", "GLU", "Hardshrink", "Softshrink")],
-    ("Threshold", (0.5, -2)), ("GELU", ("tanh",)), ("PReLU", (4, 0.1)), ("Softplus", (2, 3)), ("Hardtanh", (-2, 3, True)),
+    ("Threshold", (0.5, -2)), ("GELU", ("tanh",)), ("PReLU", (4, 0.1)), ("Softplus", (2, 3)),
+    ("Hardtanh", (-2, 3, True)),
 ]  # fmt: skip
 
 

@@ -37,7 +37,12 @@ RECORDS = [
 test_record = checking(RECORDS)
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift", "rshift"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift", "rshift",
+    ],
+)  # fmt: skip
 def test_python_syntax(name):
     plain, writing, numbers = getattr(operator, name), getattr(operator, "i" + name.strip("_")), [1, 2, 5]
     x = rl.tensor(numbers, dtype=rl.float64 if name == "truediv" else rl.int64)

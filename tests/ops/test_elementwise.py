@@ -80,7 +80,12 @@ def test_integer_functions(name):
     assert_matches(getattr(rl, name)(x, y), getattr(np, name)(wide(x), wide(y)))
 
 
-@pytest.mark.parametrize("name", ["floor", "ceil", "round", "trunc", "signbit", "isinf", "isfinite", "nan_to_num", "frexp", "nextafter"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "floor", "ceil", "round", "trunc", "signbit", "isinf", "isfinite", "nan_to_num", "frexp", "nextafter",
+    ],
+)  # fmt: skip
 def test_exact_functions_bit_for_bit(name):
     x = np.array(
         [0, -0.0, 0.3, -0.3, 0.5, -0.5, 1.5, 2.5, -2.5, 2**23 - 0.5, 2**23 + 1, 1e-42, -3e38, np.inf], np.float32

@@ -109,7 +109,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) 
 
 
 # `value`, scaled by the weight wherever x is not positive.
-_leak = Pointwise(
+_leak: Pointwise = Pointwise(
     "prelu",
     lambda value, x, weight: select(x > 0, value, value * weight),
     lambda grad, x, weight: _leak(grad, x, weight),

@@ -11,7 +11,7 @@ from rushlight.codegen import Value, fma, select
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import INEXACT, NUMERIC, ORDERED, Number, Pointwise, alias, function, in_place, operator
-from rushlight.ops.base.elementwise import Arithmetic, Parametric, binary, conjugate, flat, unary
+from rushlight.ops.base.elementwise import Arithmetic, Parametric, Unary, binary, conjugate, flat, unary
 from rushlight.ops.base.pointwise import common_dtype
 from rushlight.ops.base.syntax import attach_binary, attach_unary
 from rushlight.runtime import dtypes
@@ -54,7 +54,7 @@ _sub_scaled = _Sum(
     lambda grad, alpha: grad * -conjugate(alpha),
 )
 _mul = Arithmetic("mul", lambda x, y: x * y, lambda grad, y: grad * conjugate(y), lambda grad, x: grad * conjugate(x))
-scaled_product = Pointwise(
+scaled_product: Pointwise = Pointwise(
     "mul",
     lambda x, y, factor: x * (y * factor),
     lambda grad, y, factor: scaled_product(grad, conjugate(y), conjugate(factor)),
@@ -229,7 +229,9 @@ abs = unary(
     "The magnitude of each element.",
 )
 sign = unary(Pointwise("sign", _direction, flat, accepts=ORDERED), "-1, 0 or 1 by the sign of each element; 0 for NaN.")
-sgn = unary(Pointwise("sgn", _direction, _sgn_derivative), "`sign`, extended to complex numbers as `x / abs(x)`.")
+sgn: Unary = unary(
+    Pointwise("sgn", _direction, _sgn_derivative), "`sign`, extended to complex numbers as `x / abs(x)`."
+)
 
 for _each in (add, sub, addcmul, addcdiv, lerp):
     in_place(_each)

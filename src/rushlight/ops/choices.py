@@ -43,7 +43,7 @@ def _promoted(*operands: Any) -> dtypes.dtype:
     )
 
 
-_where = Pointwise(
+_where: Pointwise = Pointwise(
     "where",
     lambda condition, x, y: select(condition, x, y),
     None,
@@ -112,7 +112,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number, *, out: Ten
 
 
 # The gradient that goes to `x` when the larger of x and y is taken. A tie shares it.
-_share = Pointwise(
+_share: Pointwise = Pointwise(
     "maximum_backward",
     lambda upstream, x, y: select(x < y, 0, select(x == y, upstream * 0.5, upstream)),
     lambda grad, x, y: _share(grad, x, y),
@@ -162,7 +162,7 @@ def _passed_inside(upstream: Value, x: Value, low: Value | None, high: Value | N
     return upstream if high is None else select(x <= high, upstream, 0)
 
 
-_inside = Rounding("clamp_backward", _passed_inside, lambda grad, x, low, high: _inside(grad, x, low, high))
+_inside: Pointwise = Rounding("clamp_backward", _passed_inside, lambda grad, x, low, high: _inside(grad, x, low, high))
 _clamp = Pointwise(
     "clamp",
     _bounded,

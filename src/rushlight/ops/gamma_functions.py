@@ -9,13 +9,13 @@ from rushlight.codegen import Value, float64, maths, select
 from rushlight.codegen.maths import bessel, gamma
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import FLOATS, Pointwise, function, in_place, method, operator
-from rushlight.ops.base.elementwise import Parametric, binary, real_function, unary, unimplemented
+from rushlight.ops.base.elementwise import Parametric, Unary, binary, real_function, unary, unimplemented
 from rushlight.ops.ranges import arange
 from rushlight.runtime import dtypes
 
 __all__ = ["digamma", "i0", "i0_", "igamma", "igammac", "lgamma", "mvlgamma", "polygamma"]
 
-_digamma = real_function("digamma", gamma.digamma, lambda grad, given: grad * polygamma(1, given))
+_digamma: Pointwise = real_function("digamma", gamma.digamma, lambda grad, given: grad * _polygamma(given, 1))
 lgamma = unary(
     real_function("lgamma", gamma.lgamma, lambda grad, given: grad * _digamma(given)),
     "The logarithm of the gamma function's magnitude.",
@@ -29,7 +29,7 @@ def _polygamma_formula(x: Value, order: Value) -> Value:
     return select(maths.rint(power * 0.5) == power * 0.5, size, -size).to(x.type)
 
 
-_polygamma = Parametric(
+_polygamma: Pointwise = Parametric(
     "polygamma",
     1,
     _polygamma_formula,
@@ -96,10 +96,10 @@ def over_argument(value: Tensor, x: Tensor) -> Tensor:
     return (value / x.masked_fill(x == 0, 1)).masked_fill(x == 0, 0.5)
 
 
-bessel_i1 = real_function(
+bessel_i1: Pointwise = real_function(
     "i1", lambda x: bessel.bessel_i(x, 1), lambda grad, x, result: grad * (i0(x) - over_argument(result, x))
 )
-i0 = unary(
+i0: Unary = unary(
     real_function("i0", lambda x: bessel.bessel_i(x, 0), lambda grad, x: grad * bessel_i1(x)),
     "The modified Bessel function of the first kind, of order 0.",
 )

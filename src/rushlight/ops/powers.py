@@ -53,7 +53,7 @@ def _base_derivative(grad: Tensor, base: Tensor, exponent: Any) -> Tensor:
 
 def _exponent_derivative(grad: Tensor, base: Any, exponent: Tensor, result: Tensor) -> Tensor:
     if isinstance(base, Tensor):
-        logarithm = base.to(result.dtype).log()
+        logarithm: Any = base.to(result.dtype).log()
     elif base == 0:
         logarithm = -math.inf
     else:
@@ -71,7 +71,7 @@ def _fixed(power: Callable[[Value], Value]) -> Pointwise:
     return Pointwise("pow", lambda base, exponent: power(base), _base_derivative)
 
 
-_COMMON_POWERS = {
+_COMMON_POWERS: dict[complex, Pointwise] = {
     1: _fixed(lambda x: x),
     2: _fixed(lambda x: x * x),
     3: _fixed(lambda x: x * x * x),
@@ -89,7 +89,7 @@ def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None
         return _pow(input, exponent, out=out)
     if input._layout.dtype.kind < dtypes.FLOATING and isinstance(exponent, numbers.Integral) and int(exponent) < 0:
         raise RuntimeError("Integers to negative integer powers are not allowed.")
-    return _COMMON_POWERS.get(exponent, _pow)(input, exponent, out=out)  # type: ignore[arg-type]
+    return _COMMON_POWERS.get(exponent, _pow)(input, exponent, out=out)
 
 
 @operator

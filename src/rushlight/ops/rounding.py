@@ -10,7 +10,7 @@ from rushlight.codegen import Complex, Type, Value, at_least, at_most, formats, 
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import FLOATS, ORDERED, REAL, Pointwise, alias, in_place, operator
-from rushlight.ops.base.elementwise import Parametric, binary, conjugate, flat, unary
+from rushlight.ops.base.elementwise import Binary, Parametric, binary, conjugate, flat, unary
 from rushlight.ops.base.pointwise import broadcast_layout
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
@@ -98,7 +98,7 @@ def _turn(exponent: Value) -> Value:
     return Complex(cosine, sine)
 
 
-ldexp = binary(
+ldexp: Binary = binary(
     Pointwise(
         "ldexp",
         _times_power_of_two,
@@ -116,7 +116,7 @@ class _Exponent(Pointwise):
 
 
 _mantissa = Pointwise("frexp", lambda x: maths.frexp(x)[0], lambda grad, x: ldexp(grad, -_exponent(x)), accepts=FLOATS)
-_exponent = _Exponent("frexp", lambda x: maths.frexp(x)[1])
+_exponent: Pointwise = _Exponent("frexp", lambda x: maths.frexp(x)[1])
 
 
 class Frexp(NamedTuple):

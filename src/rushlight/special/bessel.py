@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight.codegen import maths, select
 from rushlight.codegen.maths import bessel
-from rushlight.ops.base.elementwise import real_function, unary_function
+from rushlight.ops.base.elementwise import Unary, real_function, unary_function
 from rushlight.ops.gamma_functions import bessel_i1, i0, over_argument
 
 __all__ = [
@@ -21,7 +21,7 @@ i0e = unary_function(
     ),
     "`exp(-abs(x)) * i0(x)`.",
 )
-i1e = unary_function(
+i1e: Unary = unary_function(
     real_function(
         "i1e",
         lambda x: bessel.bessel_i(x, 1, True),
@@ -33,7 +33,7 @@ bessel_j0 = unary_function(
     real_function("bessel_j0", lambda x: bessel.bessel_j(x, 0), lambda grad, x: -grad * bessel_j1(x)),
     "The Bessel function of the first kind, of order 0.",
 )
-bessel_j1 = unary_function(
+bessel_j1: Unary = unary_function(
     real_function(
         "bessel_j1",
         lambda x: bessel.bessel_j(x, 1),
@@ -45,7 +45,7 @@ bessel_y0 = unary_function(
     real_function("bessel_y0", lambda x: bessel.bessel_y(x, 0), lambda grad, x: -grad * bessel_y1(x)),
     "The Bessel function of the second kind, of order 0.",
 )
-bessel_y1 = unary_function(
+bessel_y1: Unary = unary_function(
     real_function(
         "bessel_y1", lambda x: bessel.bessel_y(x, 1), lambda grad, x, result: grad * (bessel_y0(x) - result / x)
     ),
@@ -55,7 +55,7 @@ modified_bessel_k0 = unary_function(
     real_function("modified_bessel_k0", lambda x: bessel.bessel_k(x, 0), lambda grad, x: -grad * modified_bessel_k1(x)),
     "The modified Bessel function of the second kind, of order 0.",
 )
-modified_bessel_k1 = unary_function(
+modified_bessel_k1: Unary = unary_function(
     real_function(
         "modified_bessel_k1",
         lambda x: bessel.bessel_k(x, 1),
@@ -71,7 +71,7 @@ scaled_modified_bessel_k0 = unary_function(
     ),
     "`exp(x) * modified_bessel_k0(x)`.",
 )
-scaled_modified_bessel_k1 = unary_function(
+scaled_modified_bessel_k1: Unary = unary_function(
     real_function(
         "scaled_modified_bessel_k1",
         lambda x: bessel.bessel_k(x, 1, True),

@@ -7,7 +7,7 @@ import math
 from rushlight.codegen import Value, maths, select
 from rushlight.codegen.maths import gamma
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Number, function
+from rushlight.ops.base import Number, Pointwise, function
 from rushlight.ops.base.elementwise import real_function, unary_function, unimplemented
 from rushlight.ops.exponentials import weighted_logarithm
 
@@ -41,7 +41,7 @@ ndtri = unary_function(
     "The inverse of `ndtr`.",
 )
 _xlog1py = weighted_logarithm("xlog1py", maths.log1p, 1)
-_zeta = real_function(
+_zeta: Pointwise = real_function(
     "zeta", lambda x, q: gamma.zeta(x, q), unimplemented, lambda grad, x, q: grad * -x * _zeta(x + 1, q)
 )
 
