@@ -178,6 +178,8 @@ def clamp(
     input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`."""
+    if not isinstance(input, Tensor):
+        raise TypeError("expected a tensor first")
     if min is None and max is None:
         raise RuntimeError("At least one of 'min' or 'max' must not be None")
     for bound in (min, max):
