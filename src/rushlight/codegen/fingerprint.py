@@ -14,45 +14,63 @@ import llvmlite
 
 _PLAIN = (bool, int, float, complex, str, bytes, range, type(None), type(...))
 
+# The package's own functions and classes never change while it runs, so each is described once.
+_described: dict[Any, tuple[str, list[Any]]] = {}
+
 
 def fingerprint(*roots: Any) -> str:
     """Digest the roots and every function, class and constant that their code can reach by name."""
-    words = [_language_digest(), *_describe(roots, {})]
+    words, reached, numbers = [_engine_digest()], [list(roots)], dict[int, int]()
+    for item in reached:  # grows, and keeps each item alive so that its id stays its own
+        text, links = _describe(item)
+        for link in links:
+            if id(link) not in numbers:
+                numbers[id(link)] = len(reached)
+                reached.append(link)
+        words += text, repr([numbers[id(link)] for link in links])
     return hashlib.blake2b("\0".join(words).encode(), digest_size=16).hexdigest()
 
 
 @functools.cache
-def _language_digest() -> str:
-    """The language itself is digested as files, which is quicker than walking it for each kernel."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _engine_digest() -> str:
+    """The language and the runtime are digested as files, which is quicker than walking them for each kernel."""
+    folders = [Path(__file__).parents[1] / name for name in ("codegen", "runtime")]
+    sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
     # An llvmlite release embeds one version of LLVM.
     return f"{hashlib.blake2b(sources).hexdigest()} {llvmlite.__version__} {sys.version_info[:2]} {sys.platform}"
 
 
 def _is_opaque(module: str | None) -> bool:
-    """Whether a module's definitions are already covered: by the language's digest or by Python's version."""
+    """Whether a module's definitions are already covered: by the engine's digest or by Python's version."""
     package, _, leaf = (module or "").rpartition(".")
-    in_language = package == "rushlight.codegen" and leaf != "maths"
-    return in_language or (module or "").partition(".")[0] in sys.stdlib_module_names
+    in_engine = package in ("rushlight.codegen", "rushlight.runtime") and leaf != "maths"
+    return in_engine or (module or "").partition(".")[0] in sys.stdlib_module_names
 
 
-def _describe(item: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str]:
-    if isinstance(item, _PLAIN):
-        yield repr(item)
-    elif isinstance(item, (tuple, list)):
-        yield f"({len(item)}"
-        if hasattr(item, "_fields"):
-            yield from _describe(type(item), seen)
-        for member in item:
-            yield from _describe(member, seen)
-    elif isinstance(item, (set, frozenset)):
-        yield from _describe(sorted(item, key=repr), seen)
-    elif id(item) in seen:
-        yield f"#{seen[id(item)][0]}"
-    else:
-        # Holding the item keeps its id from being reused by another.
-        seen[id(item)] = len(seen), item
-        yield from _describe(_contents(item), seen)
+def _describe(item: Any) -> tuple[str, list[Any]]:
+    """An item's plain contents as text, and the other items that it links to."""
+    is_definition = isinstance(item, type) or (isinstance(item, FunctionType) and not item.__closure__)
+    if is_definition and item in _described:
+        return _described[item]
+    words, links, pending = [], [], [item if isinstance(item, list) else _contents(item)]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, _PLAIN):
+            words.append(repr(part))
+        elif isinstance(part, (tuple, list, set, frozenset)):
+            words.append(f"({len(part)}")
+            pending += part if isinstance(part, (tuple, list)) else sorted(part, key=repr)
+            if hasattr(part, "_fields"):
+                pending.append(type(part))
+        elif isinstance(part, CodeType):
+            pending.append(_contents(part))
+        else:
+            words.append("@")
+            links.append(part)
+    description = hashlib.blake2b("\0".join(words).encode(), digest_size=16).hexdigest(), links
+    if is_definition and (item.__module__ or "").startswith("rushlight."):
+        _described[item] = description
+    return description
 
 
 def _contents(item: Any) -> Any:
@@ -75,7 +93,7 @@ def _contents(item: Any) -> Any:
     if hasattr(item, "__wrapped__"):
         return item.__wrapped__
     if isinstance(item, type) and not _is_opaque(item.__module__):
-        members = {name: member for name, member in vars(item).items() if name[:2] != "__" or callable(member)}
+        members = [(name, member) for name, member in vars(item).items() if name[:2] != "__" or callable(member)]
         return item.__bases__, list(getattr(item, "__annotations__", ())), members
     if hasattr(item, "__qualname__"):
         return getattr(item, "__module__", None), item.__qualname__
@@ -93,7 +111,8 @@ def _function_contents(function: FunctionType) -> Any:
         if isinstance(item, ModuleType):
             members = [vars(item)[name] for name in names if name in vars(item)]
             reached += [member for member in members if not any(member is known for known in reached)]
-    return function.__code__, function.__defaults__, function.__kwdefaults__, function.__annotations__, reached
+    annotations = list(function.__annotations__.items())
+    return function.__code__, function.__defaults__, function.__kwdefaults__, annotations, reached
 
 
 def _names(code: CodeType) -> Iterator[str]:
