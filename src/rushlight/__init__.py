@@ -58,7 +58,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "accelerator", "compiler", "cuda", "jit", "mps", "profiler", "types", "xpu",
+    "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "utils",
 )  # fmt: skip
@@ -87,6 +87,7 @@ if _typing.TYPE_CHECKING:
         mps,
         nn,
         optim,
+        overrides,
         profiler,
         special,
         testing,

@@ -2,7 +2,7 @@ import pytest
 
 import rushlight as rl
 from rushlight import amp, nn
-from rushlight.core.modes import intercepted
+from rushlight.core.modes import thread
 from rushlight.nn import functional as F
 
 
@@ -18,7 +18,7 @@ def test_each_operator_gets_its_precision():
             assert (x @ x).dtype is rl.float32
         assert rl.autocast("cpu", rl.float16)(rl.mm)(x, x).dtype is rl.float16
         assert (x @ x).dtype is rl.bfloat16
-    assert (x @ x).dtype is rl.float32 and not intercepted
+    assert (x @ x).dtype is rl.float32 and not thread.interceptors["node"]
 
 
 @pytest.mark.parametrize("backward_inside", [False, True])

@@ -8,7 +8,7 @@ import pytest
 import rushlight as rl
 from rushlight import autograd
 from rushlight.autograd import functional, gradcheck, gradgradcheck
-from rushlight.core.modes import intercepted
+from rushlight.core.modes import thread
 
 
 def vector(*values, dtype=rl.float64):
@@ -90,7 +90,7 @@ def test_an_anomaly_names_the_forward_line():
         with autograd.set_detect_anomaly(False):
             (x.sqrt() * 0).backward()
         assert rl.is_anomaly_enabled()
-    assert x.grad.isnan().item() and not intercepted
+    assert x.grad.isnan().item() and not thread.interceptors["node"]
 
 
 def test_the_profiler_counts_and_nests(tmp_path):
@@ -104,7 +104,7 @@ def test_the_profiler_counts_and_nests(tmp_path):
     assert profile.key_averages().table("cpu_time_total", row_limit=1).splitlines()[3].split()[0] == "block"
     profile.export_chrome_trace(tmp_path / "trace.json")
     assert len(json.loads((tmp_path / "trace.json").read_text())["traceEvents"]) == profile.total_average().count
-    assert not intercepted
+    assert not thread.interceptors["node"]
 
 
 def test_the_profiler_follows_its_schedule(tmp_path):

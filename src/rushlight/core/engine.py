@@ -124,7 +124,7 @@ def _edge_of(tensor: Any, role: str) -> Edge:
 
 
 def _seed(root: Any, given: Any, number: int) -> Tensor:
-    output = root.node._layouts[root.output_nr] if isinstance(root, GradientEdge) else root._layout
+    output: Any = root.node._layouts[root.output_nr] if isinstance(root, GradientEdge) else root._layout
     if given is None:
         if output.numel != 1 or output.dtype.is_complex or isinstance(root, GradientEdge):
             raise RuntimeError("grad can be implicitly created only for scalar outputs, and real ones")

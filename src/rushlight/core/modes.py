@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, Self, TypeAlias, TypeVar
@@ -15,6 +16,15 @@ Level: TypeAlias = Literal["operator", "primitive", "node"]
 _GENERATOR_FLAG = 0x20
 
 
+class _Stack(list[Interceptor]):
+    """A list that can be referred to weakly."""
+
+
+# The operator interceptors that every thread starts with, and the stacks of the threads that have started.
+_standing: list[Interceptor] = []
+_operator_stacks: weakref.WeakValueDictionary[int, _Stack] = weakref.WeakValueDictionary()
+
+
 class _Thread(threading.local):
     records_gradients = True
     infers = False
@@ -22,7 +32,9 @@ class _Thread(threading.local):
     backward_pass: Any = None
 
     def __init__(self) -> None:
-        self.interceptors: dict[Level, list[Interceptor]] = {"operator": [], "primitive": [], "node": []}
+        operators = _Stack(_standing)
+        _operator_stacks[id(operators)] = operators
+        self.interceptors: dict[Level, list[Interceptor]] = {"operator": operators, "primitive": [], "node": []}
 
 
 thread = _Thread()
@@ -46,6 +58,17 @@ def intercepting(level: Level, interceptor: Interceptor) -> Iterator[None]:
     finally:
         intercepted.remove(interceptor)
         stack.remove(interceptor)
+
+
+def intercept_everywhere(interceptor: Interceptor, holder: object) -> None:
+    """Put an operator interceptor beneath the others on every thread, and keep the hook open while `holder` lives."""
+    if interceptor not in _standing:
+        _standing.append(interceptor)
+        for reference in _operator_stacks.valuerefs():
+            if (stack := reference()) is not None:
+                stack.insert(0, interceptor)
+    intercepted.append(interceptor)
+    weakref.finalize(holder, intercepted.remove, interceptor)
 
 
 def intercept(level: Level, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

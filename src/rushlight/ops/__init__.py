@@ -78,3 +78,4 @@ from rushlight.ops.matrices.lowrank import *
 from rushlight.ops.recurrent import *
 from rushlight.ops.samplers import *
 from rushlight.ops.custom import *
+from rushlight.ops.subclasses import *
