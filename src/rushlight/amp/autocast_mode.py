@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any, Self
 
-from rushlight.amp.policy import NARROW, WIDE, WIDEST
+from rushlight.amp.policy import AS_INPUT, NARROW, WIDE, WIDEST
 from rushlight.core.function import FunctionCtx
 from rushlight.core.modes import Mode, intercepting, thread
 from rushlight.core.nodes import AccumulateGrad
@@ -100,6 +100,8 @@ def _cast_arguments(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
             args, kwargs = _cast((args, kwargs), _state.dtype)
         elif name in WIDE or (name in WIDEST and dtypes.float32 in _dtypes_in([args, *kwargs.values()])):
             args, kwargs = _cast((args, kwargs), dtypes.float32)
+        elif name in AS_INPUT and (leading := next(_dtypes_in([args, *kwargs.values()]), None)) in _CASTABLE:
+            args, kwargs = _cast((args, kwargs), leading)
     return operator(*args, **kwargs)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 # Sums of products, which lose little in a narrow dtype.
 NARROW = frozenset(
     """
-    addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d
-    conv_transpose3d einsum inner linear lstm matmul mm multi_dot multi_head_attention_forward prelu
+    addbmm addmm baddbmm bmm chain_matmul conv1d conv2d conv3d conv_transpose1d conv_transpose2d
+    conv_transpose3d einsum inner linear lstm matmul mm multi_dot prelu
     scaled_dot_product_attention tensordot vecdot
     """.split()  # noqa: SIM905
 )
@@ -29,7 +29,6 @@ WIDE = frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Those that need one dtype throughout: they run in float32 if any argument has it.
-WIDEST = frozenset(
-    ["gru", "gru_cell", "index_copy", "lstm_cell", "rnn_relu", "rnn_relu_cell", "rnn_tanh", "rnn_tanh_cell"]
-)
+# These need one dtype throughout. Recurrent layers take that of their input, and the others float32 if it is there.
+AS_INPUT = frozenset(["gru", "gru_cell", "lstm_cell", "rnn_relu", "rnn_relu_cell", "rnn_tanh", "rnn_tanh_cell"])
+WIDEST = frozenset(["index_copy"])
