@@ -3,12 +3,12 @@
 import time
 
 
-def best_times(*contenders, rounds=7, seconds=0.05):
+def best_times(*contenders, rounds=7, seconds=0.05, rest=0.03):
     """The least seconds per call of each function."""
     best = [float("inf")] * len(contenders)
     for _ in range(rounds):
         for number, function in enumerate(contenders):
-            time.sleep(0.03)  # lets the previous library's threads stop spinning
+            time.sleep(rest)  # lets the previous library's threads stop spinning
             function()
             calls, start = 0, time.perf_counter()
             while (elapsed := time.perf_counter() - start) < seconds:

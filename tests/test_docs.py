@@ -1,0 +1,50 @@
+"""The code in the docs and the examples runs."""
+
+import gzip
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("page", "check"),
+    [
+        ("README.md", "assert loss.item() < 0.1"),
+        ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
+        ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),
+    ],
+)
+def test_code_blocks(tmp_path, page, check):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join([*blocks, check]), encoding="utf-8")
+    done = python(tmp_path / "page.py")
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_demo_prints_a_sample():
+    done = python(ROOT / "examples/char_gpt.py", "--seconds", 0.5)
+    assert done.returncode == 0, done.stderr
+    assert len(done.stdout.splitlines()[-1]) == 404
+
+
+def test_the_convnet_learns_from_a_folder_and_names_a_bad_file(tmp_path):
+    labels = np.arange(1280, dtype=np.uint8) % 2
+    images = np.random.default_rng(0).integers(0, 50, (1280, 28, 28), dtype=np.uint8) + 200 * labels[:, None, None]
+    for name, array in (("images-idx3", images), ("labels-idx1", labels)):
+        content = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+        (tmp_path / f"train-{name}-ubyte.gz").write_bytes(gzip.compress(content))
+        (tmp_path / f"t10k-{name}-ubyte").write_bytes(content)
+    assert "test accuracy 100.00%" in python(ROOT / "examples/fashion_mnist.py", tmp_path).stdout
+    (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(content[:-1])
+    assert "t10k-labels-idx1-ubyte is cut short" in python(ROOT / "examples/fashion_mnist.py", tmp_path).stderr
