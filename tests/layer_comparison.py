@@ -63,4 +63,6 @@ def compare_layer(build, *args, call=None, tolerance=1e-4, **kwargs):
     assert list(ours) == list(theirs)
     for name, wanted in theirs.items():
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-        np.testing.assert_allclose(ours[name], wanted, rtol=tolerance, atol=tolerance * scale, err_msg=name, strict=True)
+        np.testing.assert_allclose(
+            ours[name], wanted, rtol=tolerance, atol=tolerance * scale, err_msg=name, strict=True
+        )

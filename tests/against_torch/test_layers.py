@@ -6,9 +6,9 @@ from collections import OrderedDict
 import numpy as np
 import pytest
 import torch
+from layer_comparison import Constant, compare_layer, floats
 
 import rushlight
-from layer_comparison import Constant, compare_layer, floats
 
 
 def case(name, settings, options, *args, **kwargs):
@@ -29,6 +29,7 @@ def penalised(library, layer, input):
 deep = {"num_layers": 2, "bidirectional": True}
 tokens, memory = floats(5, 3, 8), floats(4, 3, 8)
 causal, padding = np.triu(np.ones((5, 5), bool), 1), np.arange(5) >= np.array([[5], [2], [4]])
+penalties = Constant(floats(4, 5))
 still = {"dim_feedforward": 12, "dropout": 0.0}
 
 CASES = [
@@ -74,7 +75,7 @@ CASES = [
         tokens, floats(5, 3, 3), floats(5, 3, 6), key_padding_mask=padding,
     ),
     case("TransformerEncoderLayer", [8, 2], {**still, "activation": "gelu"}, tokens, causal, is_causal=True),
-    case("TransformerDecoderLayer", [8, 2], {**still, "norm_first": True}, memory, tokens, None, Constant(floats(4, 5))),
+    case("TransformerDecoderLayer", [8, 2], {**still, "norm_first": True}, memory, tokens, None, penalties),
     case("Transformer", [8, 2, 2, 2], still, tokens, -tokens, tgt_mask=causal, src_key_padding_mask=padding),
     case("Transformer", [8, 2, 1, 1], {**still, "batch_first": True, "bias": False}, tokens, floats(5, 2, 8)),
 ]  # fmt: skip

@@ -5,9 +5,9 @@ import importlib
 import numpy as np
 import pytest
 import torch
+from layer_comparison import compare_layer, floats
 
 import rushlight
-from layer_comparison import compare_layer, floats
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Full backward hook")
 

@@ -52,7 +52,9 @@ def test_gradients_of_two_orders(kind):
     names = ["weight_hh_l0_reverse", "bias_hh_l1"]
 
     def run(input, state, *weights):
-        output, last = functional_call(layer, dict(zip(names, weights)), (input, (state, state) if kind == "LSTM" else state))
+        output, last = functional_call(
+            layer, dict(zip(names, weights)), (input, (state, state) if kind == "LSTM" else state)
+        )
         return output, last[-1]
 
     operands = [rl.randn(shape, dtype=rl.float64, requires_grad=True) for shape in [(4, 2, 2), (4, 2, 2)]]

@@ -16,11 +16,9 @@ from rushlight.kernels.formulas import Formula
 from rushlight.ops.cells import CELLS
 from rushlight.ops.matmul import check_product_dtypes, linear
 from rushlight.ops.slicing import stack
+from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
-
-# From this many steps, a transposed copy of the weight costs less than reading it across its rows in every product.
-_STEPS_TO_TRANSPOSE = 4
 
 
 class _Steps:
@@ -59,16 +57,16 @@ def _retreat(for_output: Value, for_hidden: Value, *operands: Value, formula: An
 
 
 class Recurrence(Primitive):
-    """From the input's share of the gates, the initial states and the recurrent weight (also given transposed) and
-    bias, all packed: every step's output and the last carry; then, for backward, the histories of the hidden state
-    and the carry, and the hidden state's share of the gates.
+    """From the input's share of the gates, the initial states and the recurrent weight and bias, all contiguous:
+    every step's output and the last carry; then, for backward, the histories of the hidden state and the carry, and
+    the hidden state's share of the gates.
     """
 
     saved, differentiable_results = (0, 1, 2, 3, 4, -3, -2, -1), 2
 
     def infer(self, fed: Layout, hidden: Layout, carry: Layout, *weights: Any, cell: str, reverse: bool) -> Any:
         check_product_dtypes(fed, hidden, carry, *weights)
-        (count, batch, width), size, (weight, bias, _) = fed.shape, hidden.shape[-1], weights
+        (count, batch, width), size, (weight, bias) = fed.shape, hidden.shape[-1], weights
         fits = hidden.shape == carry.shape == (batch, size) and weight.shape == (width, size)
         if not (fits and count and width == CELLS[cell].gates * size and (bias is None or bias.shape == (width,))):
             shapes = ", ".join(str(list(each.shape)) for each in (fed, hidden, carry, weight, bias) if each)
@@ -79,15 +77,17 @@ class Recurrence(Primitive):
     def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, cell: str, reverse: bool) -> Run:
         steps = _Steps(operands[0], CELLS[cell].gates, reverse)
         copy = kernels.copy.plan(steps.state, steps.state)
-        multiply = kernels.matmul.plan(steps.gates, steps.state, operands[5], operands[4])
+        (batch, size), width = steps.state.shape, steps.gates.shape[1]
+        pack, multiply = kernels.repeated_matmul.plan(batch, operands[3].viewed((size, width), (1, size)))
         advance = steps.plan(kernels, _advance, CELLS[cell].forward, [steps.state] * 3, 1)
 
         def run(output: int, last: int, hiddens: int, carries: int, recurrent: int, *sources: Any) -> None:
-            fed, hidden, carry, _, bias, transposed = sources
+            fed, hidden, carry, weight, bias = sources
+            panels = pack(weight)
             copy(hiddens + steps.offsets[0][2], hidden)
             copy(carries + steps.offsets[0][2], carry)
             for state, gates, before, after in steps.offsets:
-                multiply(recurrent + gates, hiddens + before, transposed, bias)
+                multiply(recurrent + gates, hiddens + before, panels.address, bias)
                 shares = steps.each_gate(fed + gates, recurrent + gates)
                 advance(output + state, hiddens + after, carries + after, carries + before, *shares)
             copy(last, carries + steps.offsets[-1][3])
@@ -95,12 +95,12 @@ class Recurrence(Primitive):
         return run
 
     def gradient(self, call: Call, for_output: Any, for_last: Any, *, cell: str, reverse: bool) -> Gradients:
-        (fed, hidden, _, weight, _, _), (_, _, hiddens, carries, recurrent) = call.operands, call.results
+        (fed, hidden, _, weight, _), (_, _, hiddens, carries, recurrent) = call.operands, call.results
         for_output = hidden.new_zeros(fed.shape[0], *hidden.shape) if for_output is None else for_output.contiguous()
         for_last = hidden.new_zeros(hidden.shape) if for_last is None else for_last.contiguous()
         if is_grad_enabled():
             # Fresh views, so that a path from one operand to another is not counted here as well.
-            operands: Any = [None if each is None else each.view_as(each) for each in call.operands[:5]]
+            operands: Any = [None if each is None else each.view_as(each) for each in call.operands]
             wanted = [each for each, needed in zip(operands, call.needs) if needed]
             results = _composed(*operands, None, cell, reverse)  # type: ignore[call-arg]
             found = iter(engine.grad(results, wanted, [for_output, for_last], create_graph=True, allow_unused=True))
@@ -124,11 +124,13 @@ class RecurrenceBackward(Primitive):
         kind = CELLS[cell]
         steps, written = _Steps(operands[2], kind.gates, reverse), 1 if kind.adds else 2
         clear, copy = kernels.copy.plan(steps.state, int), kernels.copy.plan(steps.state, steps.state)
-        multiply = kernels.matmul.plan(steps.state, steps.gates, operands[5], None)
+        (batch, size), width = steps.state.shape, steps.gates.shape[1]
+        pack, multiply = kernels.repeated_matmul.plan(batch, operands[5].viewed((width, size), (size, 1)))
         retreat = steps.plan(kernels, _retreat, kind.backward, [steps.state] + [steps.gate] * kind.gates * written, 4)
 
         def run(for_fed: int, for_hidden: int, for_carry: int, for_recurrent: int | None, *sources: Any) -> None:
             for_output, for_last, fed, recurrent, carries, weight = sources
+            panels = pack(weight)
             clear(for_hidden, 0)
             copy(for_carry, for_last)
             for state, gates, before, _ in reversed(steps.offsets):
@@ -136,7 +138,7 @@ class RecurrenceBackward(Primitive):
                 states = for_output + state, for_hidden, for_carry, carries + before
                 shares = steps.each_gate(fed + gates, recurrent + gates)
                 retreat(for_carry, *steps.each_gate(*targets), *states, *shares)
-                multiply(for_hidden, targets[-1], weight, None)
+                multiply(for_hidden, targets[-1], panels.address, None)
 
         return run
 
@@ -161,9 +163,11 @@ def recur(
     """Every step's hidden state, and the last carry, given the input's share of the gates as [time, batch, width]."""
     if projection is not None or not fed.is_floating_point():
         return _composed(fed, hidden, carry, weight, bias, projection, cell, reverse)
-    weight = weight.contiguous()
-    transposed = weight.detach().t()
-    if fed.shape[0] >= _STEPS_TO_TRANSPOSE and fed.shape[1] > 1:
-        transposed = transposed.contiguous()
-    packed = fed.contiguous(), hidden.contiguous(), carry.contiguous()
-    return _recurrence(*packed, weight, bias, transposed, cell=cell, reverse=reverse)[:2]
+    operands: list[Any] = [fed, hidden, carry, weight, bias]
+    dtype, is_narrow = fed.dtype, fed.dtype.itemsize < 4
+    if is_narrow:
+        check_product_dtypes(*operands)
+        operands = [None if each is None else each.to(dtypes.float32) for each in operands]
+    packed = [None if each is None else each.contiguous() for each in operands]
+    output, last, *_ = _recurrence(*packed, cell=cell, reverse=reverse)
+    return (output.to(dtype), last.to(dtype)) if is_narrow else (output, last)

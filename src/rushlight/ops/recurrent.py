@@ -42,7 +42,9 @@ def _direction(
     for piece, (steps, batch) in zip(pieces[::order], runs[::order]):
         is_whole = batch == runs[0][1]
         hidden, carry = state if is_whole else [each[:batch] for each in state]
-        output, carry = recur(piece.unflatten(0, (steps, batch)), hidden, carry, weight, bias, projection, cell, reverse)
+        output, carry = recur(
+            piece.unflatten(0, (steps, batch)), hidden, carry, weight, bias, projection, cell, reverse
+        )
         reached = [output[0 if reverse else -1], carry]
         state = reached if is_whole else [cat([new, old[batch:]]) for new, old in zip(reached, state)]
         outputs.append(output.flatten(0, 1))

@@ -129,7 +129,9 @@ class TransformerDecoderLayer(_Layer):
         memory_is_causal: bool = False,
     ) -> Tensor:
         x = self._residual(self.norm1, self._sa_block, tgt, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        x = self._residual(self.norm2, self._mha_block, x, memory, memory_mask, memory_key_padding_mask, memory_is_causal)
+        x = self._residual(
+            self.norm2, self._mha_block, x, memory, memory_mask, memory_key_padding_mask, memory_is_causal
+        )
         return self._residual(self.norm3, self._ff_block, x)
 
     def _mha_block(

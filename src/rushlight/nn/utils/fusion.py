@@ -43,7 +43,9 @@ def fuse_conv_bn_eval(conv: Any, bn: Any, transpose: bool = False) -> Any:
     if conv.training or bn.training or bn.running_mean is None:
         raise AssertionError("fusion needs both layers in evaluation mode, and running statistics")
     fused, statistics = copy.deepcopy(conv), (bn.running_mean, bn.running_var, bn.eps)
-    fused.weight, fused.bias = fuse_conv_bn_weights(fused.weight, fused.bias, *statistics, bn.weight, bn.bias, transpose)
+    fused.weight, fused.bias = fuse_conv_bn_weights(
+        fused.weight, fused.bias, *statistics, bn.weight, bn.bias, transpose
+    )
     return fused
 
 
