@@ -62,6 +62,7 @@ CASES = [
     case("LSTM", [8, 7], {**deep, "proj_size": 3}, tokens),
     case("LSTM", [8, 7], {**deep, "batch_first": True}, floats(4, 5, 8), call=packed),
     case("LSTM", [8, 7], deep, tokens, call=penalised),
+    case("LSTM", [8, 150], {}, floats(3, 101, 8)),
     case("RNNCell", [8, 7], {"nonlinearity": "relu"}, floats(3, 8), floats(3, 7)),
     case("GRUCell", [8, 7], {}, floats(8)),
     case("LSTMCell", [8, 7], {}, floats(3, 8), (floats(3, 7), -floats(3, 7))),

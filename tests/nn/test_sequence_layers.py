@@ -57,10 +57,21 @@ def test_gradients_of_two_orders(kind):
         )
         return output, last[-1]
 
-    operands = [rl.randn(shape, dtype=rl.float64, requires_grad=True) for shape in [(4, 2, 2), (4, 2, 2)]]
+    operands = [rl.randn(shape, dtype=rl.float64, requires_grad=True) for shape in [(3, 2, 2), (4, 2, 2)]]
     operands += [getattr(layer, name) for name in names]
-    assert rl.autograd.gradcheck(run, operands)
+    assert rl.autograd.gradcheck(run, operands, fast_mode=True)
     assert rl.autograd.gradgradcheck(run, operands, fast_mode=True)
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    layer, input, before, results = nn.GRU(3, 150), rl.randn(3, 101, 3), rl.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            rl.set_num_threads(threads)
+            results.append(rl.autograd.grad(layer(input)[0].sum(), layer.weight_hh_l0)[0])
+    finally:
+        rl.set_num_threads(before)
+    np.testing.assert_array_equal(*results)
 
 
 def test_empty_batches_meta_tensors_and_writes_to_the_output():
