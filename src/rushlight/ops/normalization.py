@@ -78,10 +78,14 @@ def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
     """`x / sqrt(mean(x * x) + eps) * weight` over the last dimensions. `eps` defaults to the machine epsilon."""
-    over, computed = as_sizes([normalized_shape]), computed_dtype(input.dtype)
+    over, computed = as_sizes([normalized_shape]), computed_dtype(input.dtype.to_real())
     if input.ndim < len(over):
         raise ValueError(f"Input tensor must have at least {len(over)} dimensions, but got {input.ndim}")
     eps = 2.0**-computed.element.mantissa_bits if eps is None else eps
+    if input.dtype.is_complex:
+        normalizers.rms_norm.geometry(input._layout, over=over)  # checks the shape
+        normal = input * ((input * input).mean(tuple(range(-len(over), 0)), keepdim=True) + eps).rsqrt()
+        return normal if weight is None else normal * weight
     weight = None if weight is None else packed(weight, computed)
     return formatted_as(normalizers.rms_norm(packed(input), weight, None, float(eps), over=over)[0], input)
 
