@@ -5,5 +5,6 @@ from rushlight.nn.modules import *
 from rushlight.nn.parallel import DataParallel
 from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
-del attention, utils  # the star import brought the layers' own modules of these names
+# The star import brought the layers' own modules of these names.
+del attention, utils  # noqa: F821
 from rushlight.nn import attention, utils  # noqa: E402

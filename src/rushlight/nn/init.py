@@ -209,7 +209,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any =
     return tensor
 
 
-def _older_name(current: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _older_name(current: Any) -> Callable[..., Tensor]:
     @functools.wraps(current)
     def older(*args: Any, **kwargs: Any) -> Tensor:
         name = current.__name__

@@ -31,7 +31,7 @@ class Parameter(Tensor, metaclass=_ParameterType):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """`__new__` has done the work."""
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         plain = self.detach().requires_grad_(self.requires_grad)
         return f"Parameter containing:\n{plain!r}"
 
@@ -107,7 +107,7 @@ class UninitializedTensorMixin(Tensor):
     def share_memory_(self) -> NoReturn:
         raise RuntimeError("Can't share the memory of an uninitialized parameter or buffer: run a forward pass first")
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"<{type(self).__name__}>"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

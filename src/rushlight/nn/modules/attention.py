@@ -86,10 +86,10 @@ class MultiheadAttention(Module):
         promises that `attn_mask` is the causal mask.
         """
         is_separate, projection = not self._qkv_same_embed_dim, self.out_proj
-        separate = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight) if is_separate else (None, None, None)
+        q, k, v = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight) if is_separate else (None, None, None)
         return F.multi_head_attention_forward(
             query, key, value, self.embed_dim, self.num_heads, self.in_proj_weight, self.in_proj_bias, self.bias_k,
             self.bias_v, self.add_zero_attn, self.dropout, projection.weight, projection.bias, self.training,
-            key_padding_mask, need_weights, attn_mask, is_separate, *separate,
+            key_padding_mask, need_weights, attn_mask, is_separate, q, k, v,
             average_attn_weights=average_attn_weights, is_causal=is_causal, batch_first=self.batch_first,
         )  # fmt: skip

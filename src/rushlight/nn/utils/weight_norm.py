@@ -25,7 +25,7 @@ def normalised(direction: Tensor, length: Tensor, dim: int) -> Tensor:
     return direction * (length / norm_except_dim(direction, dim))
 
 
-def find_hook(module: Module, kind: type, name: str) -> int | None:
+def find_hook(module: Module, kind: Any, name: str) -> int | None:
     """The number of the forward pre-hook of this kind that computes the named tensor."""
     hooks: Any = module._forward_pre_hooks
     return next((number for number, hook in hooks.items() if isinstance(hook, kind) and hook.name == name), None)

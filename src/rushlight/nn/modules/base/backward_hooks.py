@@ -21,7 +21,7 @@ class _Tap(Function):
         return tensors
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, *gradients: Any) -> Any:
         return None, *ctx.callback(gradients)
 
 
