@@ -169,7 +169,7 @@ class _Pass:
         self.leading: Collection[Node] = ()
         self.found: dict[Edge, Tensor | None] = {}
         self.callbacks: list[Callable[[], Any]] = []  # run when the walk has ended
-        self.intercepted = bool(thread.interceptors["node"])
+        self.plain = wanted is None and not thread.interceptors["node"]
 
     def run(self, outputs: list[Tensor], given: Any) -> dict[Edge, Tensor | None]:
         given = [None] * len(outputs) if given is None else _listed(given)
@@ -217,25 +217,33 @@ class _Pass:
         return [edge is not None and (edge in self.wanted or edge[0] in self.leading) for edge in node._edges]
 
     def _step(self, node: Node) -> None:
-        needs, gradients = self._needs(node), self.pending.pop(node, None)
-        produced: Gradients = ()
-        if gradients is not None:
-            hooks, runs = node._hooks, True
-            if hooks is not None:
-                self._run_result_hooks(node, gradients)
-            if self.wanted is not None:
-                numbers = [number for number in range(len(gradients)) if (node, number) in self.wanted]
-                if not self.accumulates:
-                    self.found.update({(node, number): gradients[number] for number in numbers})
-                runs = any(needs) or (self.accumulates and bool(numbers) and isinstance(node, AccumulateGrad))
-            if runs:
-                if self.intercepted:
-                    produced = self._call_intercepted(node, gradients, needs)
-                else:
-                    produced = self._call(node, gradients, needs) if hooks else node._backward(gradients, needs)
-                if not self.retain:
-                    node._release()
-        self._deliver(node, node._edges, [each if need else None for each, need in zip(produced, needs)])
+        gradients, edges = self.pending.pop(node, None), node._edges
+        if gradients is None:
+            produced: Gradients = ()
+        elif self.plain and node._hooks is None:
+            produced = node._backward(gradients, [edge is not None for edge in edges] if edges else ())
+            if not self.retain:
+                node._release()
+        else:
+            produced = self._step_with_care(node, gradients)
+        if edges:
+            self._deliver(node, edges, produced)
+
+    def _step_with_care(self, node: Node, gradients: list[Any]) -> Gradients:
+        """With hooks, interceptors or chosen inputs."""
+        needs = self._needs(node)
+        if node._hooks is not None:
+            self._run_result_hooks(node, gradients)
+        if self.wanted is not None:
+            numbers = [number for number in range(len(gradients)) if (node, number) in self.wanted]
+            if not self.accumulates:
+                self.found.update({(node, number): gradients[number] for number in numbers})
+            if not (any(needs) or (self.accumulates and numbers and isinstance(node, AccumulateGrad))):
+                return ()
+        produced = self._call_intercepted(node, gradients, needs)
+        if not self.retain:
+            node._release()
+        return [each if need else None for each, need in zip(produced, needs)]
 
     def _run_result_hooks(self, node: Node, gradients: list[Any]) -> None:
         hooks = node._own_hooks()
@@ -260,7 +268,9 @@ class _Pass:
         return self._call(*arguments)
 
     def _call(self, node: Node, gradients: list[Any], needs: Sequence[bool]) -> Gradients:
-        hooks = node._own_hooks()
+        hooks = node._hooks
+        if hooks is None:
+            return node._backward(gradients, needs)
         for hook in list(hooks.before.values()):
             gradients[:] = _replaced(gradients, hook(tuple(gradients)))
         produced = node._backward(gradients, needs)
@@ -286,9 +296,10 @@ class _Pass:
                 sums = pending.get(node)
                 if sums is None:
                     sums = pending[node] = [None] * len(node._layouts)
-                sums[number] = gradient if sums[number] is None else sums[number] + gradient
-            waiting[node] -= 1
-            if not waiting[node]:
+                earlier = sums[number]
+                sums[number] = gradient if earlier is None else earlier + gradient
+            left = waiting[node] = waiting[node] - 1
+            if not left:
                 heapq.heappush(self.ready, (-node._sequence, next(self.arrival), node))
 
 

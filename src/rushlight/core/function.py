@@ -37,7 +37,7 @@ class FunctionCtx(Node):
         """The tensors given to `save_for_backward`."""
         if self._saved is None:
             raise RuntimeError(FREED)
-        return tuple(each and each.unpack(self) for each in self._saved)
+        return tuple([each and each.unpack(self) for each in self._saved])
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declare the inputs that forward has changed in place. It must also return them."""
@@ -62,7 +62,7 @@ class FunctionCtx(Node):
             self._saved = None
 
     def _backward(self, gradients: list[Any], needs: Sequence[bool]) -> Gradients:
-        if self._materializes:
+        if self._materializes and (len(gradients) > 1 or gradients[0] is None):
             pairs = zip(gradients, self._layouts)
             gradients = [allocate(layout.like()).zero_() if each is None and layout else each for each, layout in pairs]
         returned = self._function.backward(self, *gradients)
@@ -106,7 +106,7 @@ class FunctionCtx(Node):
 
 
 def _among(tensor: Tensor, tensors: Sequence[Any]) -> bool:
-    return any(tensor is each for each in tensors)
+    return id(tensor) in map(id, tensors)
 
 
 class Function:
@@ -138,19 +138,22 @@ class Function:
         context = FunctionCtx()
         edges = [each._edge() if isinstance(each, Tensor) else None for each in args]
         context._function, context._saved = cls, []
-        context.needs_input_grad = tuple(edge is not None for edge in edges)
-        with no_grad():
+        context.needs_input_grad = tuple([edge is not None for edge in edges])
+        records, thread.records_gradients = thread.records_gradients, False
+        try:
             if cls.setup_context is None:
                 returned = cls.forward(context, *args)
             else:
                 returned = cls.forward(*args)
                 cls.setup_context(context, args, returned)
+        finally:
+            thread.records_gradients = records
         results = returned if isinstance(returned, tuple) else (returned,)
         for tensor in context._dirty:
             if not _among(tensor, results):
                 raise RuntimeError(f"{cls.__name__}: a tensor marked as dirty must also be returned")
             note_write(tensor)
-        if not (thread.records_gradients and any(edges)):
+        if not (records and any(edges)):
             return returned
 
         context._edges, context._sequence = edges, next_sequence()
