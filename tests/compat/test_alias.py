@@ -31,6 +31,9 @@ assert importlib.util.find_spec("torch.no_such_module") is None and not hasattr(
 assert importlib.metadata.version("torch") == "2.13.0"
 assert pickle.loads(b"ctorch.optim.adam\\nAdam\\n.") is rushlight.optim.Adam
 torch.cuda
+from torch.autograd.gradcheck import gradcheck
+assert torch.autograd.gradcheck is gradcheck
+from torch.utils.data._utils.collate import default_collate
 from torch.cuda import is_available
 try:
     import torch.no_such_module

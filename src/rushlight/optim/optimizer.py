@@ -47,18 +47,21 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked(*args: Any, **kwargs: Any) -> Any:
         self = args[0]
-        if type(self).step is not hooked:  # reached through super(), from a step that has run the hooks
-            return step(*args, **kwargs)
-        # Wrappers around another optimizer often skip `Optimizer.__init__`, and so have no tables.
+        # Wrappers around another optimizer often skip `Optimizer.__init__`, so any attribute may be missing.
         own = vars(self)
+        if own.get("_stepping"):  # reached through super(), from a step that has run the hooks
+            return step(*args, **kwargs)
         for hook in [*_global_pre_hooks.values(), *own.get("_optimizer_step_pre_hooks", {}).values()]:
             replaced = hook(self, args, kwargs)
             if replaced is not None:
                 if not isinstance(replaced, tuple) or len(replaced) != 2:
                     raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), but got {replaced}")
                 args, kwargs = replaced
-        own["_opt_called"] = True
-        loss = step(*args, **kwargs)
+        own["_opt_called"] = own["_stepping"] = True
+        try:
+            loss = step(*args, **kwargs)
+        finally:
+            own["_stepping"] = False
         for hook in [*own.get("_optimizer_step_post_hooks", {}).values(), *_global_post_hooks.values()]:
             hook(self, args, kwargs)
         return loss
@@ -82,7 +85,8 @@ class Optimizer:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "step" in vars(cls):
+        owner = next(base for base in cls.__mro__ if "step" in vars(base))
+        if owner is cls or not issubclass(owner, Optimizer):
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Datasets, and the loader that turns them into batches."""
 
-from rushlight.utils.data.collate import default_collate, default_convert
+from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data.dataloader import DataLoader, get_worker_info
 from rushlight.utils.data.dataset import (
     ChainDataset,

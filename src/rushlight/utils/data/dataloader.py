@@ -9,7 +9,7 @@ from typing import Any, Generic, Self
 
 from rushlight import ops
 from rushlight.core.tensor import Tensor
-from rushlight.utils.data.collate import default_collate, default_convert
+from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data.dataset import IterableDataset, Sample, Subset, TensorDataset, fetch
 from rushlight.utils.data.sampler import (
     BatchSampler,
