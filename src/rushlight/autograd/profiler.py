@@ -7,14 +7,14 @@ import threading
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import ContextDecorator, ExitStack
+from contextlib import ContextDecorator, ExitStack, nullcontext
 from typing import Any, Self
 
 from rushlight.autograd.events import EventList, FunctionEvent
 from rushlight.core.modes import intercepting
 from rushlight.core.tensor import Tensor
 
-__all__ = ["EventList", "FunctionEvent", "profile", "record_function"]
+__all__ = ["EventList", "FunctionEvent", "emit_nvtx", "profile", "record_function"]
 
 _UNRECORDED = ("use_cuda", "use_device", "profile_memory", "with_flops", "with_modules", "with_stack")
 
@@ -124,3 +124,10 @@ class record_function(ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         if self._profile is not None:
             self._profile._end()
+
+
+def emit_nvtx(enabled: bool = True, record_shapes: bool = False) -> nullcontext[None]:
+    """Mark operators for NVIDIA's profiler. That needs a GPU, so this raises unless it is disabled."""
+    if enabled:
+        raise RuntimeError("emit_nvtx needs CUDA, which is not available: use profile()")
+    return nullcontext()

@@ -109,13 +109,17 @@ def _among(tensor: Tensor, tensors: Sequence[Any]) -> bool:
     return id(tensor) in map(id, tensors)
 
 
+def _missing_forward(*args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError("a subclass of autograd.Function must implement forward")
+
+
 class Function:
     """Subclass this with static methods `forward(ctx, *inputs)` and `backward(ctx, *gradients)`, and call `apply`.
 
     With a static `setup_context(ctx, inputs, output)`, `forward` takes no `ctx`.
     """
 
-    forward: ClassVar[Callable[..., Any]]
+    forward: ClassVar[Callable[..., Any]] = staticmethod(_missing_forward)
     setup_context: ClassVar[Callable[..., Any] | None] = None
 
     @classmethod
@@ -131,8 +135,6 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run forward, and record backward if any input requires a gradient."""
-        if not hasattr(cls, "forward"):
-            raise NotImplementedError(f"{cls.__name__} must implement forward")
         if kwargs or cls.setup_context is not None:
             args = _by_position(cls.forward, args, kwargs, takes_context=cls.setup_context is None)
         context = FunctionCtx()
