@@ -129,7 +129,8 @@ def test_divergences_are_means_of_log_ratios():
             assert abs(ratios.mean() - divergence) <= 5 * ratios.std() / COUNT**0.5 + 1e-9, (p, q)
         else:
             assert divergence == math.inf
-            assert isinstance(p, (D.Gumbel, D.Normal)) or not q.support.check(sample).all(), (p, q)
+            reached = rl.cat([sample, rl.tensor([-1e9, 1e-9, 1e9])])  # samples seldom reach the tails
+            assert (p.support.check(reached) & ~q.support.check(reached)).any(), (p, q)
 
 
 def test_masked_categories_leave_entropy_and_divergence_differentiable():
@@ -180,3 +181,9 @@ def test_a_registered_divergence_serves_subclasses():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("diagonal", [-2, -1, 0, 1, 3])
+def test_triangles_round_trip(diagonal):
+    matrix = rl.rand(2, 4, 4).tril(diagonal)
+    assert D.utils.vec_to_tril_matrix(D.utils.tril_matrix_to_vec(matrix, diagonal), diagonal).equal(matrix)

@@ -63,6 +63,10 @@ def test_out_gives_the_dtype_and_is_resized():
     assert out.equal(rl.randn(2, 3, dtype=rl.float64, generator=rl.Generator().manual_seed(7)))
 
 
+def test_bernoulli_writes_into_any_dtype():
+    assert rl.bernoulli(rl.tensor([0.0, 1]), out=rl.empty(0, dtype=rl.bool)).tolist() == [False, True]
+
+
 def test_a_narrow_float_never_rounds_up_to_the_bound():
     assert rl.rand(COUNT, dtype=rl.bfloat16).float().numpy().max() < 1
 

@@ -48,4 +48,5 @@ def _most_specific(type_p: type, type_q: type) -> Divergence:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """KL(p ‖ q), the mean under `p` of `log p - log q`, over the broadcast batch."""
-    return _most_specific(type(p), type(q))(p, q)
+    types: tuple[type, type] = type(p), type(q)
+    return _most_specific(*types)(p, q)

@@ -82,8 +82,10 @@ def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
 
 def triangle_side(count: int, diag: int) -> int:
     """The side of the square matrix that has `count` elements on and below a diagonal."""
-    filled = (math.isqrt(8 * (count + max(diag, 0) * (diag + 1) // 2) + 1) - 1) // 2
-    if filled * (filled + 1) // 2 - max(diag, 0) * (diag + 1) // 2 != count:
+    # Extended to the edges of a larger square, the triangle gains two corners.
+    whole = count + max(diag, 0) * (diag + 1)
+    filled = (math.isqrt(8 * whole + 1) - 1) // 2
+    if filled * (filled + 1) // 2 != whole:
         raise ValueError(f"{count} elements do not fill the lower triangle of a square matrix up to diagonal {diag}")
     return filled - diag
 

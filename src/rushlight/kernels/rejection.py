@@ -176,10 +176,11 @@ def gamma_slope(shape: Value, x: Value) -> Value:
 
     def level(number: Value, shape: Value, deeper: Value) -> Value:
         """The CDF's series, or the continued fraction of its complement."""
-        fraction = x + 2 * number - 1 - shape + number * (shape - number) / deeper
-        return select(lower, 1 + x * deeper / (shape + number), fraction)
+        quotient = select(lower, x * deeper, number * (shape - number)) / select(lower, shape + number, deeper)
+        return select(lower, 1, x + 2 * number - 1 - shape) + quotient
 
-    value, slope = _nested(level, shape, select(large, 0, 40 + 7 * sqrt(shape)))
+    depth = select(lower, 12 + 7 * sqrt(shape), 8 + 32 / x + 3 * sqrt(shape))
+    value, slope = _nested(level, shape, select(large, 0, depth))
     score = log(x) - digamma(select(lower, shape + 1, shape))
     exact = select(lower, -x / shape * value * (score + slope), x / value * (score - slope))
     excess = x / shape - 1

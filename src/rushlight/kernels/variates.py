@@ -11,6 +11,7 @@ from rushlight.codegen import Type, Value, fma, int32, maths, select
 # used up, whether a normal variate is left over from the last pair, and that variate.
 STATE_WORDS = 624
 USED, HAS_SPARE, SPARE = range(STATE_WORDS // 2, STATE_WORDS // 2 + 3)
+NORMAL_GROUP = 16  # normal variates made together: the first half gives the radii and the second half the angles
 
 
 class Source(Protocol):

@@ -10,18 +10,17 @@ from typing import Any, Unpack
 from rushlight.codegen import Type, Value, float64, fma, formats, int64, report, select, uint32, uint64
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.kernels.variates import Source, unit_interval
+from rushlight.kernels.variates import NORMAL_GROUP, Source, unit_interval
 from rushlight.ops.base import REAL, Pointwise, Sizes, as_sizes, function, method
 from rushlight.ops.creation import Options, make, shape_from
 from rushlight.ops.generators import Draw, Generator, Sampling, draw, fill
 from rushlight.ops.strides import view_as_real
-from rushlight.runtime import dtypes
+from rushlight.runtime import devices, dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, broadcast_shapes
 
 __all__ = ["normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm"]
 
-_NORMAL_GROUP = 16
 _WIDE_RANGE = 2**28  # from here on, the remainder of 32 bits would be visibly biased
 
 
@@ -64,6 +63,10 @@ _narrow_integers = Draw("random", _remainder, lambda element: [uint32, int64, ui
 _wide_integers = Draw("random", _remainder, lambda element: [uint64, int64, uint64])
 _single_normal = Draw("normal", _one_normal, lambda element: [float64] * 3, rejects=True)
 _grouped_normal, _permutation = GroupedNormal("normal"), Permutation("randperm")
+
+
+def _normal_for(layout: Layout) -> Sampling:
+    return _grouped_normal if layout.contiguous and layout.numel >= NORMAL_GROUP else _single_normal
 
 
 def require_floats(input: Tensor) -> Tensor:
@@ -115,9 +118,8 @@ def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Genera
     parts = _real_parts(input)
     if not std >= 0:
         raise RuntimeError(f"expects std >= 0.0, but found std {std}")
-    grouped = parts._layout.contiguous and parts._layout.numel >= _NORMAL_GROUP
     spread = float(std) if parts is input else float(std) / math.sqrt(2)
-    fill(parts, _grouped_normal if grouped else _single_normal, generator, float(mean), spread)
+    fill(parts, _normal_for(parts._layout), generator, float(mean), spread)
     return input
 
 
@@ -167,7 +169,10 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:  # fmt: skip
     """Numbers spread evenly over [0, 1)."""
-    return _filled(_made(shape_from(sizes, size), out, None, options), uniform_, generator=generator)
+    shape = shape_from(sizes, size)
+    if layout := _plain(shape, out, options):
+        return draw(_uniform, generator, 0.0, 1.0, layout=layout, stored=layout.dtype.element)
+    return _filled(_made(shape, out, None, options), uniform_, generator=generator)
 
 
 @function
@@ -176,7 +181,10 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:  # fmt: skip
     """Normal variates of mean 0 and variance 1."""
-    return _filled(_made(shape_from(sizes, size), out, None, options), normal_, generator=generator)
+    shape = shape_from(sizes, size)
+    if layout := _plain(shape, out, options):
+        return draw(_normal_for(layout), generator, 0.0, 1.0, layout=layout)
+    return _filled(_made(shape, out, None, options), normal_, generator=generator)
 
 
 def _made(shape: Sequence[int], out: Tensor | None, default: dtypes.dtype | None, options: Options) -> Tensor:
@@ -185,7 +193,19 @@ def _made(shape: Sequence[int], out: Tensor | None, default: dtypes.dtype | None
         return make(shape, None, None, default, **options)
     if dtypes.resolve(options.get("dtype"), out.dtype) is not out.dtype:
         raise RuntimeError(f"dtype {options['dtype']} does not match the dtype of out, {out.dtype}")
+    return resized(out, shape)
+
+
+def resized(out: Tensor, shape: Sequence[int]) -> Tensor:
     return out if out.shape == tuple(shape) else out.resize_(shape)
+
+
+def _plain(shape: tuple[int, ...], out: Tensor | None, options: Options) -> Layout | None:
+    """The layout of a result that can be drawn in one step. Small tensors would spend their time on the others."""
+    if out is not None or not options.keys() <= {"dtype", "device"}:
+        return None
+    layout = Layout(shape, None, dtypes.resolve(options.get("dtype")), devices.resolve(options.get("device")))
+    return layout if layout.dtype.is_floating_point and layout.dtype.itemsize > 1 else None
 
 
 @function
@@ -194,10 +214,10 @@ def randint(
     generator: Generator | None = None, out: Tensor | None = None, **options: Unpack[Options],
 ) -> Tensor:  # fmt: skip
     """`randint([low,] high, size)`: integers spread evenly over [low, high)."""
-    *bounds, shape = *arguments, *(each for each in (low, high, size) if each is not None)
-    if len(bounds) not in (1, 2) or not isinstance(shape, (tuple, list)):
+    given = [*arguments, *(each for each in (low, high, size) if each is not None)]
+    if len(given) not in (2, 3) or not isinstance(given[-1], (tuple, list)):
         raise TypeError("expected (high, size) or (low, high, size), where size is a tuple of integers")
-    return _filled(_made(as_sizes([shape]), out, dtypes.int64, options), random_, *bounds, generator=generator)
+    return _filled(_made(as_sizes(given[-1:]), out, dtypes.int64, options), random_, *given[:-1], generator=generator)
 
 
 @function
@@ -276,4 +296,4 @@ def normal(
     else:
         standard, std = normal_(standard, 0, std, generator=generator), 1
     result = _shifted(standard, mean, std).to(standard.dtype)
-    return result if out is None else _made(result.shape, out, None, {}).copy_(result)
+    return result if out is None else resized(out, result.shape).copy_(result)

@@ -14,7 +14,7 @@ from rushlight.kernels.variates import Source, unit_interval
 from rushlight.ops.base import FLOATS, Pointwise, function, method, operator
 from rushlight.ops.creation import make
 from rushlight.ops.generators import Draw, Generator, draw, fill
-from rushlight.ops.random_tensors import largest, require_floats
+from rushlight.ops.random_tensors import largest, require_floats, resized
 from rushlight.ops.searching import searchsorted
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout, broadcast_shapes
@@ -186,10 +186,13 @@ def bernoulli_(input: Tensor, p: Tensor | float = 0.5, *, generator: Generator |
 
 
 @operator
-def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+def bernoulli(
+    input: Tensor, p: float | None = None, *, generator: Generator | None = None, out: Tensor | None = None
+) -> Tensor:
     """Ones and zeros, where the chance of a one is the input's element, or else `p`."""
-    sample = bernoulli_(make(input.shape, None, input), input if p is None else p, generator=generator)
-    return _with_history(sample, _as_constant, input)
+    target = make(input.shape, None, input) if out is None else resized(out, input.shape)
+    sample = bernoulli_(target, input if p is None else p, generator=generator)
+    return _with_history(sample, _as_constant, input) if out is None else out
 
 
 @function

@@ -39,13 +39,12 @@ from rushlight.codegen import (
 )
 from rushlight.kernels.cpu.iteration import Axis, Port, Stream, adapted, lanes_for
 from rushlight.kernels.formulas import Described, Formula
-from rushlight.kernels.variates import HAS_SPARE, SPARE, STATE_WORDS, USED, normal_pair, unit_interval
+from rushlight.kernels.variates import HAS_SPARE, NORMAL_GROUP, SPARE, STATE_WORDS, USED, normal_pair, unit_interval
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
 _LAG = 397
 _BLOCK = 512  # elements drawn at a time, which stay in the first cache until they are transformed
-_GROUP = 16  # normal variates made together: the first half gives the radii and the second half the angles
 _LONGEST_NARROW_SHUFFLE = (2**32 - 1) // 20  # beyond it, the remainders of 32-bit words are visibly biased
 
 
@@ -159,13 +158,13 @@ def sequential(size: Index, arguments: Arguments, *, formula: Formula, streams: 
 @kernel
 def grouped_normal(size: Index, output: Pointer, state: Indices, mean: Real, std: Real, *, element: Type) -> None:
     """Draws for every element, but writes only the whole groups."""
-    type, half = element.computed, _GROUP // 2
-    width = max(_GROUP, 2 * vector_lanes(type))
+    type, half = element.computed, NORMAL_GROUP // 2
+    width = max(NORMAL_GROUP, 2 * vector_lanes(type))
     halves = [[lane for lane in range(width) if lane // half % 2 == side] for side in (0, 1)]
     restored = [(halves[0] + halves[1]).index(lane) for lane in range(width)]
     for start, count in blocks(size, _BLOCK):
         block = _Block(state, count, type.unsigned)
-        for span in spans(count & -_GROUP, width):
+        for span in spans(count & -NORMAL_GROUP, width):
             uniform = unit_interval(block[span], type)
             standard = shuffle(*normal_pair(*(pick(uniform, lanes) for lanes in halves)), restored)
             (output + start)[span] = fma(standard, std.to(type), mean.to(type))
@@ -208,15 +207,15 @@ def plan(formula: Formula, output: Layout, parameters: Sequence[Described], reje
 def plan_normal(output: Layout) -> Run:
     """For at least one group of elements. A remainder is covered by a last group that overlaps the one before."""
     element = output.dtype.element
-    drawn = output.numel & -_GROUP if element.is_narrow else output.numel  # as PyTorch's stream has it
-    body, last = (prepare(grouped_normal, 1, size, element=element) for size in (drawn, _GROUP))
-    offset = (output.numel - _GROUP) * output.dtype.itemsize
+    drawn = output.numel & -NORMAL_GROUP if element.is_narrow else output.numel  # as PyTorch's stream has it
+    body, last = (prepare(grouped_normal, 1, size, element=element) for size in (drawn, NORMAL_GROUP))
+    offset = (output.numel - NORMAL_GROUP) * output.dtype.itemsize
 
     def run(address: int, *arguments: Any) -> None:
         body(address, *arguments)
         last(address + offset, *arguments)
 
-    return run if output.numel % _GROUP else body
+    return run if output.numel % NORMAL_GROUP else body
 
 
 def plan_permutation(output: Layout) -> Run:
