@@ -42,7 +42,8 @@ class AddRows(Primitive):
         table, targets, sources, weights = call.operands
         if sources is None:
             return (grad.index_select(0, targets),)
-        for_table = add_rows(grad, call.layouts[0].shape[0], sources, targets, weights) if call.needs[0] else None
+        scales = None if weights is None else weights.conj()
+        for_table = add_rows(grad, call.layouts[0].shape[0], sources, targets, scales) if call.needs[0] else None
         return for_table, None, None, (grad[targets] * table[sources].conj()).sum(1) if call.needs[3] else None
 
 
