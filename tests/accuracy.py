@@ -49,7 +49,7 @@ ENTRIES = [
     Entry("expm1", np.expm1, mp.expm1, [(-746, 710)], 2),
     Entry("log", np.log, mp.log, [POSITIVE], 1.5),
     Entry("log2", np.log2, lambda x: mp.log(x, 2), [POSITIVE], 2),
-    Entry("log10", np.log10, mp.log10, [POSITIVE], 0.6),
+    Entry("log10", np.log10, mp.log10, [POSITIVE], 2),
     Entry("log1p", np.log1p, mp.log1p, [(-1, 1e300)], 1.5),
     Entry("pow", np.power, mp.power, [(0, 1e6), (-700, 700)], 1.5),
     Entry("hypot", np.hypot, mp.hypot, [ALL, ALL], 1.5),

@@ -153,8 +153,8 @@ fmin = binary(_preferring_numbers("fmin", lambda x, y: x <= y), "`minimum` that 
 
 
 def _bounded(x: Value, low: Value | None, high: Value | None) -> Value:
-    x = x if low is None else kernel_values.maximum(x, low)
-    return x if high is None else kernel_values.minimum(x, high)
+    x = x if low is None else kernel_values.maximum(low, x)
+    return x if high is None else kernel_values.minimum(high, x)
 
 
 def _passed_inside(upstream: Value, x: Value, low: Value | None, high: Value | None) -> Value:

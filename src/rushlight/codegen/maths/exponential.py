@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from rushlight.codegen.maths import coefficients
 from rushlight.codegen.maths.elementary import (
@@ -90,14 +91,18 @@ def exp_of_pair(x: Pair) -> Value:
     return scale(value, whole, exponent)
 
 
-def _split(x: Value) -> tuple[Value, Value]:
+def _split_normal(x: Value) -> tuple[Value, Value]:
     """`excess` and `whole` such that a positive x is (1 + excess) 2^whole, with 1 + excess within sqrt(2) of 1."""
-    type, mantissa = x.type, x.type.mantissa_bits
-    subnormal = x < smallest_normal(x)
-    bits = select(subnormal, x * 2.0**mantissa, x).view(type.signed)
+    type, mantissa, bits = x.type, x.type.mantissa_bits, x.view(x.type.signed)
     exponent = bits - x.like(math.sqrt(0.5)).view(type.signed) >> mantissa
-    whole = exponent.to(int32).to(type)
-    return (bits - (exponent << mantissa)).view(type) - 1, select(subnormal, whole - mantissa, whole)
+    return (bits - (exponent << mantissa)).view(type) - 1, exponent.to(int32).to(type)
+
+
+def _split(x: Value) -> tuple[Value, Value]:
+    """`_split_normal` for subnormal numbers too."""
+    subnormal, mantissa = x < smallest_normal(x), x.type.mantissa_bits
+    excess, whole = _split_normal(select(subnormal, x * 2.0**mantissa, x))
+    return excess, select(subnormal, whole - mantissa, whole)
 
 
 def _log_shortfall(excess: Value, addend: Value | float) -> Value:
@@ -111,24 +116,38 @@ def _with_log_limits(x: Value, value: Value) -> Value:
     return select((x > 0) & (x < math.inf), value, select(x == 0, -math.inf, select(x < 0, math.nan, x)))
 
 
+def _logarithm(x: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """`combine(excess, whole)`. Numbers that are not positive and normal take a slower path."""
+    unusual = ~((x >= smallest_normal(x)) & (x < math.inf))
+    return patched(combine(*_split_normal(x)), unusual, lambda: _with_log_limits(x, combine(*_split(x))))
+
+
 def log(x: Value) -> Value:
-    (excess, whole), (high, low) = _split(x), _log_2_parts(x)
-    return _with_log_limits(x, fma(whole, high, excess + _log_shortfall(excess, whole * low)))
+    high, low = _log_2_parts(x)
+    return _logarithm(x, lambda excess, whole: fma(whole, high, excess + _log_shortfall(excess, whole * low)))
 
 
 def log1p(x: Value) -> Value:
     total = 1 + x
-    (excess, whole), (high, low) = _split(total), _log_2_parts(x)
+    (excess, whole), (high, low) = _split_normal(total), _log_2_parts(x)
     lost = (x - (total - 1)) / total
-    return copysign(
-        _with_log_limits(total, fma(whole, high, excess + _log_shortfall(excess, fma(whole, low, lost)))), x
-    )
+    value = fma(whole, high, excess + _log_shortfall(excess, fma(whole, low, lost)))
+    return copysign(_with_log_limits(total, value), x)
+
+
+def _scaled_log1p(excess: Value, factor: Pair) -> Value:
+    return fma(excess, factor.high, fma(_log_shortfall(excess, 0), factor.high, excess * factor.low))
 
 
 def log2(x: Value) -> Value:
-    excess, whole = _split(x)
-    high, low = Pair.constant(1.4426950408889634, 2.0355273740931033e-17, x)
-    return _with_log_limits(x, whole + fma(excess, high, fma(_log_shortfall(excess, 0), high, excess * low)))
+    factor = Pair.constant(1.4426950408889634, 2.0355273740931033e-17, x)
+    return _logarithm(x, lambda excess, whole: whole + _scaled_log1p(excess, factor))
+
+
+def log10(x: Value) -> Value:
+    factor = Pair.constant(0.4342944819032518, 1.098319650216765e-17, x)
+    high, low = 0.301025390625, 4.605038981195214e-06  # log10(2), with a first part whose products are exact
+    return _logarithm(x, lambda excess, whole: fma(whole, high, fma(whole, low, _scaled_log1p(excess, factor))))
 
 
 def log_as_pair(x: Value) -> Pair:
@@ -144,13 +163,6 @@ def log_as_pair(x: Value) -> Pair:
     half = ratio.plus_smaller(square.times(ratio).times(series))
     high, low = _log_2_parts(x)
     return ordered_sum(*Pair(whole * high, whole * low).plus_smaller(Pair(half.high * 2, half.low * 2)))
-
-
-def log10(x: Value) -> Value:
-    """Powers of ten give whole numbers."""
-    return _with_log_limits(
-        x, log_as_pair(x).times(Pair.constant(0.4342944819032518, 1.098319650216765e-17, x)).rounded()
-    )
 
 
 def pow(base: Value, exponent: Value) -> Value:
