@@ -8,7 +8,6 @@ from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.attention import MultiheadAttention
-from rushlight.nn.modules.attention import MultiheadAttention  # noqa: F401  (PyTorch keeps it here)
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.ops.creation import empty
