@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+OTHER_TARGETS := from rushlight.codegen.targets import *; print(*(each.name for each in runnable_targets()[1:]))
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-targets test-torch lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/char_gpt.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -q -n auto --dist loadfile
+	$(PYTEST)
+
+test-targets: .venv/installed-test
+	$(PYTEST) -m kernels --also-compile-for neon
+	for name in $$($(BIN)/python -c "$(OTHER_TARGETS)"); do RUSHLIGHT_ISA=$$name $(PYTEST) -m kernels || exit; done
+
+test-torch: .venv/installed-test .venv/installed-torch
+	$(PYTEST) tests/against_torch
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -22,10 +31,11 @@ bench: .venv/installed-torch
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/installed-torch: .venv/installed
-	$(BIN)/python -m pip install -q torch==2.13.0 expecttest
+	$(BIN)/python -m pip install -q torch==2.13.0
 	touch $@
 
 .venv/installed-%: .venv/installed

@@ -6,6 +6,8 @@ them. Every element is summed in the same order however the result is cut, so th
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from rushlight.codegen import (
     Field,
     Pointer,
@@ -19,15 +21,13 @@ from rushlight.codegen import (
     kernel,
     loop,
     scratch,
-    select,
     task,
-    vector_lanes,
 )
 from rushlight.kernels.cpu import copy, pointwise, reduce
 from rushlight.kernels.cpu.iteration import Axes, ceiling, collapse, divide, even_block, table_of
 from rushlight.kernels.cpu.packing import pack_panels
 from rushlight.kernels.cpu.temporaries import computed, through_copies
-from rushlight.kernels.cpu.tiles import LINE_BYTES, TILE_ROWS, Rows, cache_bytes, multiply, panel_width
+from rushlight.kernels.cpu.tiles import LINE_BYTES, TILE_ROWS, Rows, cache_bytes, multiply, panel_width, shifted
 from rushlight.kernels.formulas import SUM, Formula
 from rushlight.runtime.launch import Run, nothing, prepare
 from rushlight.runtime.layouts import Layout
@@ -73,6 +73,28 @@ def _pack_strips(strips: Pointer, left: Pointer, depth_stride: Value, rows: Valu
                 strip[Span(step * _STRIP_WIDTH, _STRIP_WIDTH)] = (left + step * depth_stride)[span]
 
 
+def _strips(work: Product, left: Pointer, rows: Value, depth: Value) -> Iterator[tuple[Value, Value, Rows, int]]:
+    """Each tile-high strip of a block of the left operand: its first row, height, rows, and step along the depth."""
+    per_line, packed = LINE_BYTES // left.type.size, scratch(left.type) + work.depth_block * work.column_block
+    for in_place in branches(work.left_depth == 1):
+        if in_place:
+            for first, count in blocks(rows, TILE_ROWS):
+                for ahead in loop(first + TILE_ROWS, first + 2 * TILE_ROWS):  # starts the hardware's prefetcher
+                    for offset in loop(0, at_most(depth, 4 * per_line), per_line):
+                        (left + (ahead * work.left_row + offset)).prefetch(2)
+                yield first, count, Rows(left + first * work.left_row, work.left_row), 1
+        else:
+            for start, height in blocks(rows, _PACKED_ROWS):
+                _pack_strips(packed, left + start, work.left_depth, height, depth)
+                for first, count in blocks(height, TILE_ROWS):
+                    yield (
+                        start + first,
+                        count,
+                        Rows(packed + first // TILE_ROWS * depth * _STRIP_WIDTH, 1),
+                        _STRIP_WIDTH,
+                    )
+
+
 @kernel
 def matmul(work: Product, out: Pointer, left: Pointer, right: Pointer, addend: Pointer, *, element: Type) -> None:
     rest, row = divide(task(), work.row_blocks)
@@ -80,38 +102,17 @@ def matmul(work: Product, out: Pointer, left: Pointer, right: Pointer, addend: P
     batch, row, column = batch * work.batch_block, row * work.row_block, column * work.column_block
     rows, columns = at_most(work.row_block, work.rows - row), at_most(work.column_block, work.columns - column)
     panels = scratch(element)
-    strips = panels + work.depth_block * work.column_block
     for number in loop(batch, at_most(batch + work.batch_block, work.batch_count)):
         out_at, left_at, right_at, addend_at = Axes(work.batches, 4).offsets(number, 0)
-        results = out + (out_at + row * work.columns + column)
-        addends = addend + (addend_at + row * work.addend_row + column)
         for start, depth in blocks(work.depth, work.depth_block):
             block = right + (right_at + start * work.right_depth + column * work.right_column)
             pack_panels(panels, block, work.right_depth, work.right_column, depth, columns, element=element)
             sources = left + (left_at + row * work.left_row + start * work.left_depth)
-            initial_row = select(start == 0, work.addend_row, work.columns)
-
-            def product(first: Value, count: Value, operand: Rows, step: int) -> None:
-                opening = select(addend.address == 0, 0, (addends + first * work.addend_row).address)  # noqa: B023
-                written = Rows(results + first * work.columns, work.columns)  # noqa: B023
-                initial = Rows(Pointer.at(select(start == 0, opening, written.start.address), element), initial_row)  # noqa: B023
-                multiply(written, operand, panels, count, columns, depth, initial=initial, left_step=step)  # noqa: B023
-
-            for in_place in branches(work.left_depth == 1):
-                if in_place:
-                    for first, count in blocks(rows, TILE_ROWS):
-                        for ahead in loop(first + TILE_ROWS, first + 2 * TILE_ROWS):
-                            for offset in loop(
-                                0, at_most(depth, 4 * vector_lanes(element)), LINE_BYTES // element.size
-                            ):
-                                (sources + (ahead * work.left_row + offset)).prefetch(2)
-                        product(first, count, Rows(sources + first * work.left_row, work.left_row), 1)
-                    continue
-                for packed, packed_rows in blocks(rows, _PACKED_ROWS):
-                    _pack_strips(strips, sources + packed, work.left_depth, packed_rows, depth)
-                    for first, count in blocks(packed_rows, TILE_ROWS):
-                        strip = Rows(strips + first // TILE_ROWS * depth * _STRIP_WIDTH, 1)
-                        product(packed + first, count, strip, _STRIP_WIDTH)
+            for first, count, strip, step in _strips(work, sources, rows, depth):
+                results = Rows(out + (out_at + (row + first) * work.columns + column), work.columns)
+                opening = Rows(shifted(addend, addend_at + (row + first) * work.addend_row + column), work.addend_row)
+                initial = results.or_at_first(start == 0, opening)
+                multiply(results, strip, panels, count, columns, depth, initial=initial, left_step=step)
 
 
 def _cut(batches: int, rows: int, columns: int, depth: int, most_columns: int, width: int) -> tuple[int, int, int]:

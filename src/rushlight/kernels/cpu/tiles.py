@@ -63,6 +63,17 @@ class Rows:
                 offset.value = Pointer.at(self.offsets, int64)[number]
         return [self.start + offset.value for offset in found]
 
+    def or_at_first(self, is_first: Value, opening: Rows | None = None) -> Rows:
+        """What a sum over several blocks adds to: these rows, but for the first block `opening`, or nothing."""
+        address, stride = (0, 0) if opening is None else (opening.start.address, opening.stride)
+        start = Pointer.at(select(is_first, address, self.start.address), self.start.type)
+        return Rows(start, select(is_first, stride, self.stride))
+
+
+def shifted(optional: Pointer, offset: Value) -> Pointer:
+    """A null pointer stays null."""
+    return Pointer.at(select(optional.address == 0, 0, (optional + offset).address), optional.type)
+
 
 def multiply(
     out: Rows,

@@ -6,7 +6,6 @@ padding written out, computes with vectors across channels, and copies the resul
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.kernels.cpu import copy
@@ -22,17 +21,17 @@ def _packed(layout: Layout | None) -> Any:
     return layout and layout.new(layout.shape, computed(layout.dtype))
 
 
-def _chosen(problem: Problem, choose: Callable[[Any], Callable[[Problem], Run]]) -> Run:
+def _chosen(problem: Problem, planner: str) -> Run:
     if depthwise.suits(problem):
-        return choose(depthwise)(problem)
+        return getattr(depthwise, planner)(problem)
     if not winograd.suits(problem):
-        return choose(direct)(problem)
-    quick, exact = choose(winograd)(problem), list[Run]()
+        return getattr(direct, planner)(problem)
+    quick, exact = getattr(winograd, planner)(problem), list[Run]()
 
     def run(*arguments: Any) -> None:
         # The transforms smear an infinity or a NaN over its whole tile, so such a result is computed again directly.
         if quick(*arguments):
-            exact[:] = exact or [choose(direct)(problem)]
+            exact[:] = exact or [getattr(direct, planner)(problem)]
             exact[0](*arguments)
 
     return run
@@ -43,17 +42,13 @@ def _zeros(out: Layout) -> Run:
     return lambda out, *operands: fill(out, 0)
 
 
-def _plan(problem: Problem, choose: Any, given: Sequence[Any], wanted: Sequence[Any]) -> Run:
-    return through_copies(_chosen(problem, choose), given, wanted)
-
-
 def plan_forward(out: Layout, input: Layout, weight: Layout, bias: Layout | None, window: Window) -> Run:
     if not input.numel:
         fill = copy.plan(out, bias.viewed((*bias.shape, 1, 1), (*bias.strides, 1, 1)) if bias else int)
         return lambda out, input, weight, bias: fill(out, bias or 0)
     problem = Problem(usable(input), usable(out), weight.shape, window)
     wanted = [problem.output, problem.input, _packed(weight), _packed(bias)]
-    return _plan(problem, lambda family: family.plan_forward, [out, input, weight, bias], wanted)
+    return through_copies(_chosen(problem, "plan_forward"), [out, input, weight, bias], wanted)
 
 
 def plan_input_gradient(out: Layout, grad: Layout, weight: Layout, window: Window) -> Run:
@@ -61,7 +56,7 @@ def plan_input_gradient(out: Layout, grad: Layout, weight: Layout, window: Windo
         return _zeros(out)
     problem = Problem(usable(out), usable(grad), weight.shape, window)
     wanted = [problem.input, problem.output, _packed(weight)]
-    return _plan(problem, lambda family: family.plan_input_gradient, [out, grad, weight], wanted)
+    return through_copies(_chosen(problem, "plan_input_gradient"), [out, grad, weight], wanted)
 
 
 def plan_weight_gradient(out: Layout, grad: Layout, input: Layout, window: Window) -> Run:
@@ -69,4 +64,4 @@ def plan_weight_gradient(out: Layout, grad: Layout, input: Layout, window: Windo
         return _zeros(out)
     problem = Problem(usable(input), usable(grad), out.shape, window)
     wanted = [_packed(out), problem.output, problem.input]
-    return _plan(problem, lambda family: family.plan_weight_gradient, [out, grad, input], wanted)
+    return through_copies(_chosen(problem, "plan_weight_gradient"), [out, grad, input], wanted)

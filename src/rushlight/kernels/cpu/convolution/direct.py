@@ -42,7 +42,7 @@ from rushlight.kernels.cpu.convolution.bands import (
 )
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
 from rushlight.kernels.cpu.packing import copy_rows, fill, gather_lanes, scatter_lanes
-from rushlight.kernels.cpu.tiles import Rows, cache_bytes, multiply, padded, panel_width
+from rushlight.kernels.cpu.tiles import Rows, cache_bytes, multiply, padded, panel_width, shifted
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.pool import get_num_threads
 
@@ -192,13 +192,12 @@ def forward(
     results, pixels = Rows(scratch(element) + work.dense, work.dense_pitch), band.images * band.rows * outputs.width
     for filter, count in panels_from(first, work, work.filters, element):
         panel = _packed_panel(work, packed, group, filter, work.filters, work.channels)
-        opening = select(bias.address == 0, 0, (bias + (group * work.filters + filter)).address)
+        opening = Rows(shifted(bias, group * work.filters + filter))
         for tap in loop(0, work.taps, work.merged_taps):
             for start, depth in blocks(work.merged_taps * work.channels, work.depth_block):
                 windows = Rows(staged + (Pointer.at(work.tap_offsets, int64)[tap] + start), offsets=work.corners)
                 row = tap * work.channels + start
-                initial = Pointer.at(select(row == 0, opening, results.start.address), element)
-                so_far = Rows(initial, select(row == 0, 0, results.stride))
+                so_far = results.or_at_first(row == 0, opening)
                 _streamed(results, windows, panel + row * panel_width(element), pixels, count, depth, so_far)
         unstage_dense(work, band, outputs, out, group * work.filters + filter, count)
 

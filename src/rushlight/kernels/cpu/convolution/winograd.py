@@ -1,13 +1,12 @@
 """3x3 convolution by Winograd's F(4, 3): 36 multiplications for a 4x4 tile of outputs, in place of 144.
 
 Tiles are transformed, multiplied as 36 small matrix products, and transformed back, a band at a time in the cache.
-The interpolation points are 0, ±√½, ±√2 and infinity, which round less than the usual whole numbers. A kernel reports
-any result that is not finite.
+A kernel reports any result that is not finite.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from rushlight.codegen import (
     Field,
@@ -23,7 +22,6 @@ from rushlight.codegen import (
     branches,
     constant,
     float32,
-    fma,
     index,
     int64,
     kernel,
@@ -37,6 +35,7 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.kernels import settings
+from rushlight.kernels.cpu.convolution import transforms
 from rushlight.kernels.cpu.convolution.bands import (
     Band,
     Banded,
@@ -59,79 +58,11 @@ from rushlight.runtime.layouts import Layout
 from rushlight.runtime.pool import get_num_threads
 
 _POINTS = 36
-_NEAR, _FAR = 0.5**0.5, 2**0.5
-# One over the product of each point's distances to the others.
-_NEAR_SCALE, _FAR_SCALE = -2 / 3, 1 / 6
-
-Line = Sequence[Value]
-
-
-def _from_input(d: Line) -> Line:
-    near_even, near_odd, far_even, far_odd = (
-        fma(d[2], -2, d[4]),
-        fma(d[1], -2, d[3]),
-        fma(d[2], -0.5, d[4]),
-        fma(d[1], -0.5, d[3]),
-    )
-    near = [fma(near_odd, sign * _NEAR, near_even) for sign in (1, -1)]
-    far = [fma(far_odd, sign * _FAR, far_even) for sign in (1, -1)]
-    return [fma(d[2], -2.5, d[0] + d[4]), *near, *far, fma(d[3], -2.5, d[1] + d[5])]
-
-
-def _from_filter(g: Line) -> Line:
-    points = [g[0]]
-    for point, scale in ((_NEAR, _NEAR_SCALE), (_FAR, _FAR_SCALE)):
-        even = fma(g[2], point * point * scale, g[0] * scale)
-        points += [fma(g[1], sign * point * scale, even) for sign in (1, -1)]
-    return [*points, g[2]]
-
-
-def _to_output(m: Line) -> Line:
-    near_sum, near_gap, far_sum, far_gap = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    return [
-        m[0] + near_sum + far_sum,
-        fma(near_gap, _NEAR, far_gap * _FAR),
-        fma(near_sum, 0.5, far_sum + far_sum),
-        fma(near_gap, _NEAR**3, fma(far_gap, _FAR**3, m[5])),
-    ]
-
-
-def _from_output(y: Line) -> Line:
-    """The transpose of `_to_output`."""
-    points = [y[0]]
-    for point in (_NEAR, _FAR):
-        even, odd = fma(y[2], point * point, y[0]), fma(y[3], point * point, y[1])
-        points += [fma(odd, sign * point, even) for sign in (1, -1)]
-    return [*points, y[3]]
-
-
-def _to_filter(u: Line) -> Line:
-    """The transpose of `_from_filter`."""
-    near_sum, far_sum = (u[1] + u[2]) * _NEAR_SCALE, (u[3] + u[4]) * _FAR_SCALE
-    middle = fma(u[1] - u[2], _NEAR * _NEAR_SCALE, (u[3] - u[4]) * (_FAR * _FAR_SCALE))
-    return [u[0] + near_sum + far_sum, middle, fma(near_sum, 0.5, fma(far_sum, 2, u[5]))]
-
-
-def _both_ways(
-    transform: Callable[[Line], Line], size: int, source: Pointer, row: Value, column: Value
-) -> Iterator[Line]:
-    """The rows of a square of vectors, transformed along both of its dimensions."""
-    span = Span(0, vector_lanes(source.type))
-    columns = [transform([(source + (y * row + x * column))[span] for y in range(size)]) for x in range(size)]
-    return (transform(line) for line in zip(*columns))
-
-
-def _store(rows: Iterator[Line], target: Pointer, row: Value, column: Value) -> None:
-    for y, line in enumerate(rows):
-        for x, value in enumerate(line):
-            (target + (y * row + x * column))[Span(0, value.lanes)] = value
-
-
-def _checked(rows: Iterator[Line], probe: Variable, offset: Value | None = None) -> Iterator[Line]:
-    """Zero times a value is NaN exactly when the value is not finite."""
-    for line in rows:
-        probe.value = fma(sum(line[1:], line[0]), 0, probe.value)
-        yield line if offset is None else [value + offset for value in line]
+# Tiles in a band: few where the band's planes share the cache with little else, and more where each band also
+# transforms a block of the weights or adds to one.
+_FEW_TILES, _MANY_TILES, _CHANNEL_BLOCK = 32, 48, 64
+# Channels whose 3x3 filters are rearranged at a time, in the first-level cache.
+_TAP_CHANNELS = 7
 
 
 @subroutine
@@ -153,8 +84,10 @@ def _spread_tiles(
     for tile in loop(tiles):
         for channel in loop(0, channels, vector_lanes(element)):
             source = staged + (corners[tile] + channel)
-            points = _both_ways(_from_input if size == 6 else _from_output, size, source, width * pitch, pitch)
-            _store(points, planes + (tile * tile_pitch + channel), 6 * plane, plane)
+            points = transforms.both_ways(
+                transforms.from_input if size == 6 else transforms.from_output, size, source, width * pitch, pitch
+            )
+            transforms.store(points, planes + (tile * tile_pitch + channel), 6 * plane, plane)
 
 
 class Tiled(Banded):
@@ -204,10 +137,6 @@ class Tiled(Banded):
         return regions
 
 
-# Channels whose 3x3 filters are rearranged at a time, in the first-level cache.
-_TAP_CHANNELS = 7
-
-
 def _spread_band(
     work: Tiled, band: Band, layout: Images, tensor: Pointer, first: Value, count: Value, halo: int
 ) -> None:
@@ -252,8 +181,12 @@ def _spread_filters(
                 gather_lanes(taps, width, 0, 1, width, source, row, filters, 9 * count, element=element)
         for number in loop(count):
             for lane in loop(0, filters, lanes):
-                points = _both_ways(_from_filter, 3, taps + (9 * number * width + lane), index(3 * width), index(width))
-                _store(points, planes + ((start + number) * width + lane), 6 * work.weight_plane, work.weight_plane)
+                points = transforms.both_ways(
+                    transforms.from_filter, 3, taps + (9 * number * width + lane), index(3 * width), index(width)
+                )
+                transforms.store(
+                    points, planes + ((start + number) * width + lane), 6 * work.weight_plane, work.weight_plane
+                )
 
 
 def _weight_block(work: Tiled, spread: Pointer, group: Value, filter: Value, channel: Value) -> Pointer:
@@ -300,7 +233,7 @@ def convolve(
                 _spread_filters(work, planes, memory + work.taps, own, filter, channel, element=element)
             for point in loop(_POINTS):
                 sums = Rows(memory + (work.outputs + point * work.output_plane), width)
-                so_far = Rows(Pointer.at(select(channel == 0, 0, sums.start.address), element), width)
+                so_far = sums.or_at_first(channel == 0)
                 left = Rows(memory + (work.inputs + point * work.input_plane + channel), work.input_pitch)
                 right = planes + point * work.weight_plane
                 multiply(sums, left, right, tiles, filters, depth, initial=so_far, ahead=right + work.weight_plane)
@@ -310,9 +243,11 @@ def convolve(
                 offset.value = bias[Span(group * work.filters + filter + lane, lanes, filters - lane)]
             for tile in loop(tiles):
                 source, plane = memory + (work.outputs + tile * width + lane), work.output_plane
-                results = _checked(_both_ways(_to_output, 6, source, 6 * plane, plane), probe, offset.value)
+                results = transforms.checked(
+                    transforms.both_ways(transforms.to_output, 6, source, 6 * plane, plane), probe, offset.value
+                )
                 target = memory + (Pointer.at(work.dense_corners, int64)[tile] + lane)
-                _store(results, target, 4 * work.columns * width, index(width))
+                transforms.store(results, target, 4 * work.columns * width, index(width))
             report(Span(0, lanes, filters - lane).keep(probe.value) != 0)
             probe.value = 0
         rows = at_most(4 * band.rows, outputs.height - 4 * band.top)
@@ -337,7 +272,7 @@ def weight_gradient(
         _spread_band(work, band, outputs, grad, group * work.filters + filter, filters, halo=0)
         for point in loop(_POINTS):
             sums = Rows(memory + (work.weights + point * work.weight_plane), width)
-            so_far = Rows(Pointer.at(select(number == first_band, 0, sums.start.address), element), width)
+            so_far = sums.or_at_first(number == first_band)
             left, right = (
                 memory + (work.inputs + point * work.input_plane),
                 memory + (work.outputs + point * work.output_plane),
@@ -351,8 +286,11 @@ def weight_gradient(
             probe = Variable(constant(0, element, lanes))
             for number in loop(count):
                 source = memory + (work.weights + (start + number) * width + lane)
-                results = _checked(_both_ways(_to_filter, 6, source, 6 * work.weight_plane, work.weight_plane), probe)
-                _store(results, taps + (9 * number * width + lane), index(3 * width), index(width))
+                results = transforms.checked(
+                    transforms.both_ways(transforms.to_filter, 6, source, 6 * work.weight_plane, work.weight_plane),
+                    probe,
+                )
+                transforms.store(results, taps + (9 * number * width + lane), index(3 * width), index(width))
             report(Span(0, lanes, filters - lane).keep(probe.value) != 0)
         scatter_lanes(target + 9 * start, row, filters, 9 * count, taps, width, 0, 1, element=element)
 
@@ -381,11 +319,11 @@ def _plan_convolve(problem: Problem, source: Layout, target: Layout, padding: Se
     rows = ceiling(target.shape[2], 4)
     # Transformed weights are four times as large. With few tiles to use them on, they are better never stored.
     is_spread = (
-        problem.images * rows * work.columns > TUNE[0]
+        problem.images * rows * work.columns > 2 * _MANY_TILES
         or _POINTS * channels * filters * element.size < 2 * cache_bytes()
     )
-    work.cut(problem.images, rows, work.columns, TUNE[1] if is_spread else TUNE[2])
-    work.channel_block = even_block(channels, 256 if is_spread else TUNE[3])
+    work.cut(problem.images, rows, work.columns, _FEW_TILES if is_spread else _MANY_TILES)
+    work.channel_block = even_block(channels, 256 if is_spread else _CHANNEL_BLOCK)
     wanted = ceiling(2 * get_num_threads(), problem.groups * work.bands)
     work.filter_block = even_block(filters, ceiling(filters, wanted), width)
     regions, tasks = work.describe(problem, padding, channels), problem.groups * work.bands * work.filter_blocks
@@ -400,9 +338,6 @@ def _plan_convolve(problem: Problem, source: Layout, target: Layout, padding: Se
     return after_packing(spread, count * _POINTS * work.weight_plane * element.size, run)
 
 
-TUNE = [128, 24, 48, 48, 32, 32]
-
-
 def plan_forward(problem: Problem) -> Run:
     return _plan_convolve(problem, problem.input, problem.output, problem.padding, flipped=False)
 
@@ -415,9 +350,9 @@ def plan_input_gradient(problem: Problem) -> Run:
 def plan_weight_gradient(problem: Problem) -> Run:
     element, (height, width) = problem.element, problem.output.shape[2:]
     work = Tiled(channels=problem.channels, filters=problem.filters, columns=ceiling(width, 4), flipped=False)
-    work.cut(problem.images, ceiling(height, 4), work.columns, TUNE[4])
+    work.cut(problem.images, ceiling(height, 4), work.columns, _MANY_TILES)
     work.channel_block, work.filter_block = (
-        even_block(problem.channels, TUNE[5], vector_lanes(element)),
+        even_block(problem.channels, _CHANNEL_BLOCK, vector_lanes(element)),
         panel_width(element),
     )
     regions = work.describe(problem, problem.padding, work.channel_block)
