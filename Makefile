@@ -12,7 +12,7 @@ test: .venv/installed-test
 	$(PYTEST)
 
 test-targets: .venv/installed-test
-	$(PYTEST) -m kernels --also-compile-for neon
+	$(PYTEST) --also-compile-for neon
 	for name in $$($(BIN)/python -c "$(OTHER_TARGETS)"); do RUSHLIGHT_ISA=$$name $(PYTEST) -m kernels || exit; done
 
 test-torch: .venv/installed-test .venv/installed-torch

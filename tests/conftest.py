@@ -1,15 +1,31 @@
-"""With `--also-compile-for neon`, each kernel that the tests use is compiled for that target too."""
+"""What running the tests for other instruction sets needs.
+
+`-m kernels` picks the tests of hand-written kernels and of the maths library. With `--also-compile-for neon`, each
+kernel that a test uses is compiled for that target too.
+"""
 
 import pytest
 
 from rushlight.codegen.routines import Routine
 from rushlight.codegen.targets import TARGETS
 
+KERNEL_TESTS = {
+    "attention", "classification", "convolution", "indexing", "language", "maths", "matmul", "norms", "pooling",
+    "random", "reductions", "scans", "values", "writes",
+}  # fmt: skip
+
 compiled = set()
 
 
 def pytest_addoption(parser):
     parser.addoption("--also-compile-for", choices=list(TARGETS), help="cross-compile the kernels that the tests use")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in KERNEL_TESTS:
+            item.add_marker("kernels")
 
 
 @pytest.fixture(autouse=True)

@@ -47,3 +47,11 @@ def test_a_strided_out_leaves_its_surroundings_alone():
 def test_writes_to_views_of_meta_tensors():
     tensor = rl.empty(4, 4, device="meta")
     assert tensor[1:].add_(tensor[:-1]).is_meta
+
+
+def test_backward_refuses_a_saved_tensor_whose_data_changed_shape():
+    images, weight = rl.ones(1, 8, 5, 5, requires_grad=True), rl.ones(4, 8, 3, 3)
+    result = rl.conv2d(images, weight).sum()
+    weight.data = rl.ones(1, 1, 1, 1)
+    with pytest.raises(RuntimeError, match=r"shape \[4, 8, 3, 3\] that ConvolutionBackward0 saved has become"):
+        result.backward()

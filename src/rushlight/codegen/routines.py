@@ -156,7 +156,7 @@ class Subroutine(Routine):
     """
 
     def __call__(self, *arguments: Value | float | Pointer | Record, **fixed: Any) -> Value:
-        into, passed = emitter(), []
+        into, passed = emitter(), list[Any]()
         for argument, type in zip(arguments, self._native_parameters(), strict=True):
             if isinstance(argument, Record):
                 argument = argument.pointer

@@ -17,11 +17,11 @@ FREED = (
 class Saved:
     """A tensor and the version it had. A node's own result is kept without its history, which would be a cycle."""
 
-    __slots__ = ("result_number", "tensor", "version")
+    __slots__ = ("layout", "result_number", "tensor", "version")
 
     def __init__(self, tensor: Tensor, result_number: int | None = None) -> None:
         self.tensor = tensor if result_number is None else tensor.detach()
-        self.version, self.result_number = tensor._counter.version, result_number
+        self.layout, self.version, self.result_number = tensor._layout, tensor._counter.version, result_number
 
     def unpack(self, node: Node) -> Tensor:
         tensor = self.tensor
@@ -30,6 +30,12 @@ class Saved:
                 "one of the variables needed for gradient computation has been modified by an inplace operation: "
                 f"the {tensor.dtype} tensor of shape {list(tensor.shape)} that {node.name()} saved is at version "
                 f"{tensor._counter.version}; expected version {self.version} instead"
+            )
+        # Assigning to `.data` counts as no write, but backward's kernels rely on the sizes that forward checked.
+        if tensor._layout is not self.layout and (tensor.shape, tensor.dtype) != (self.layout.shape, self.layout.dtype):
+            raise RuntimeError(
+                f"the {self.layout.dtype} tensor of shape {list(self.layout.shape)} that {node.name()} saved has "
+                f"become a {tensor.dtype} tensor of shape {list(tensor.shape)}"
             )
         if self.result_number is not None and thread.records_gradients:
             tensor = tensor.detach()
@@ -44,6 +50,7 @@ class Packed:
         pack, self.restore = thread.saving_hooks  # type: ignore[misc]
         self.counter, self.version = weakref.ref(tensor._counter), tensor._counter.version
         self.edge, self.result_number = tensor._edge() if result_number is None else None, result_number
+        self.layout = tensor._layout
         with no_grad():
             self.packed = pack(tensor if result_number is None else tensor.detach())
         if tensor._counter.version != self.version:
@@ -54,6 +61,7 @@ class Packed:
         if not isinstance(restored, Tensor):
             raise TypeError(f"the output of a saved tensor unpack hook must be a Tensor, not {type(restored).__name__}")
         saved = Saved(restored.detach(), self.result_number)
+        saved.layout = self.layout
         if restored._counter is self.counter():  # a copy, on the other hand, is safe from later writes
             saved.version = self.version
         if self.edge is not None:

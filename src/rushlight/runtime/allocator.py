@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 
 LARGE = 1 << 17
-_HUGE_PAGE = 1 << 21
+HUGE_PAGE = 1 << 21
 _SMALL_IDLE_BYTES = 64 << 20
 _PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
 
@@ -93,13 +93,13 @@ class _Heap:
         self.most_idle_bytes = _PHYSICAL_BYTES // 8
 
     def map(self, size: int) -> int | None:
-        alignment = _HUGE_PAGE if size >= _HUGE_PAGE else mmap.PAGESIZE
+        alignment = HUGE_PAGE if size >= HUGE_PAGE else mmap.PAGESIZE
         try:
             mapping = mmap.mmap(-1, size + alignment - mmap.PAGESIZE, mmap.MAP_PRIVATE)
         except (OSError, OverflowError):
             return None
         start = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
-        if alignment == _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        if alignment == HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):  # only advice, which some kernels are built without
                 mapping.madvise(mmap.MADV_HUGEPAGE, -start % alignment, size)
         self.mappings[start + -start % alignment] = mapping

@@ -27,6 +27,7 @@ from rushlight.codegen import (
 from rushlight.codegen.routines import HEADER_WORDS, Compiled
 from rushlight.codegen.system import call_c
 from rushlight.runtime import pool
+from rushlight.runtime.allocator import HUGE_PAGE, LARGE
 from rushlight.runtime.storage import Storage
 
 # Takes addresses and scalars, and returns the launch's status: 0 or None unless the kernel reported something.
@@ -94,7 +95,8 @@ def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fi
 
     def run(*arguments: Any) -> int | None:
         threads = min(tasks, pool.get_num_threads())
-        buffer = Storage(threads * size)
+        # On a huge page, a packed block spreads evenly over the cache's sets and needs one address translation.
+        buffer = Storage(threads * size if threads * size < 2 * LARGE else max(threads * size, HUGE_PAGE))
         return function(tasks, threads, buffer.address, size, *leading, *arguments)
 
     return run

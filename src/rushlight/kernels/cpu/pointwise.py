@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight.codegen import Arguments, Index, Operand, Value, at_most, kernel, spans, task
 from rushlight.kernels.cpu.iteration import (
@@ -63,7 +64,7 @@ def plan(formula: Formula, outputs: Sequence[Layout], operands: Sequence[Describ
     inner, *others = collapse(shape, strides, outputs[0].order())
     wanted = [*(output.dtype.element for output in outputs), *formula.types]
     streams = [Stream.of(each, inner, number, type) for number, (each, type) in enumerate(zip(everything, wanted))]
-    fixed = {"formula": formula, "streams": (*streams, *[POSITION] * formula.takes_position)}
+    fixed: dict[str, Any] = {"formula": formula, "streams": (*streams, *[POSITION] * formula.takes_position)}
     if not others and max(inner.strides) <= 1:
         if inner.size <= GRAIN:
             return adapted(prepare_brief(flat, inner.size, inner.size, **fixed), streams)
