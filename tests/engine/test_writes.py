@@ -55,3 +55,19 @@ def test_backward_refuses_a_saved_tensor_whose_data_changed_shape():
     weight.data = rl.ones(1, 1, 1, 1)
     with pytest.raises(RuntimeError, match=r"shape \[4, 8, 3, 3\] that ConvolutionBackward0 saved has become"):
         result.backward()
+
+
+def test_a_repeated_call_keeps_every_check():
+    for _ in range(2):  # the second time, the plans exist and the short paths run
+        target, other, leaf = rl.ones(3), rl.ones(3), rl.ones(3, requires_grad=True)
+        product = (leaf * target).sum()
+        assert target.add_(other).tolist() == [2, 2, 2]
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            product.backward()
+        with pytest.raises(RuntimeError, match="leaf Variable"):
+            leaf.add_(other)
+        rl.add(target.add_(leaf), leaf.neg()).exp().sum().backward()
+        assert leaf.grad.tolist() == [0, 0, 0]
+        whole = rl.arange(4.0)
+        assert whole[1:].add_(whole[:-1]).tolist() == [1, 3, 5]
+        assert rl.add(2, other).tolist() == [3, 3, 3]

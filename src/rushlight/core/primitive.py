@@ -277,28 +277,3 @@ class Call(Node):
         call.needs, call.layouts = needs, self.layouts
         call.operands, call.results = kept[: len(needs)], kept[len(needs) :]
         return self._primitive.gradient(call, *gradients[: self._primitive.differentiable_results], **self._attributes)
-
-
-def binary_shortcut(primitive: Primitive, general: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """`general(left, right)`, which must come to `primitive(left, right)`, in one Python call once it has a plan.
-
-    Small tensors spend their time on Python, so Python's operators take this path.
-    """
-    known = primitive.plans
-
-    def method(left: Any, right: Any) -> Any:
-        if isinstance(right, Tensor):
-            plan, argument = known.get((left._layout, right._layout)), right._storage.address + right._offset
-            may_have_history = right._node is not None or right._base is not None
-        else:
-            plan, argument, may_have_history = known.get((left._layout, right.__class__)), right, False
-        if plan is None or intercepted:
-            return general(left, right)
-        result = allocate(plan.output)
-        if plan.run(result._storage.address, left._storage.address + left._offset, argument):
-            return general(left, right)
-        if (may_have_history or left._node is not None or left._base is not None) and thread.records_gradients:
-            primitive.record(plan, (left, right), {}, (result,))
-        return result
-
-    return method

@@ -11,6 +11,7 @@ from rushlight.codegen import Value, fma, select
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import INEXACT, NUMERIC, ORDERED, Number, Pointwise, alias, function, in_place, operator
+from rushlight.ops.base.definition import only_calls
 from rushlight.ops.base.elementwise import Arithmetic, Parametric, Unary, binary, conjugate, flat, unary
 from rushlight.ops.base.pointwise import common_dtype
 from rushlight.ops.base.syntax import attach_binary, attach_unary
@@ -115,6 +116,7 @@ def _legacy_order(name: str) -> None:
 
 
 @operator
+@only_calls(_add, 2)
 def add(
     input: Tensor | Number,
     other: Tensor | Number,
@@ -131,6 +133,7 @@ def add(
 
 
 @operator
+@only_calls(_sub, 2)
 def sub(
     input: Tensor | Number,
     other: Tensor | Number,

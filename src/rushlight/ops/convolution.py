@@ -160,9 +160,7 @@ def _check(input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, t
     if groups < 1 or min(window.stride) < 1 or min(window.dilation) < 1 or min(window.padding) < 0:
         raise RuntimeError(f"stride, dilation and groups must be positive and padding not negative, but got {window}")
     if shape[0] < groups or shape[0] % groups:
-        raise RuntimeError(
-            f"Given groups={groups}, expected weight of size {list(shape)} to be divisible by it at dimension 0"
-        )
+        raise RuntimeError(f"Given groups={groups}, expected the weight {list(shape)} to be divisible by it at dim 0")
     given, made = (shape[0], shape[1] * groups) if transposed else (shape[1] * groups, shape[0])
     if input._layout.shape[1] != given:
         raise RuntimeError(

@@ -9,6 +9,7 @@ from rushlight.codegen import Value, maths, report
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import scaled_product
 from rushlight.ops.base import REAL, Number, Pointwise, alias, in_place, operator
+from rushlight.ops.base.definition import only_calls
 from rushlight.ops.base.elementwise import Arithmetic, Rounding, binary, conjugate, flat, unary
 from rushlight.ops.base.syntax import attach_binary
 from rushlight.runtime.dtypes import INTEGER
@@ -46,6 +47,7 @@ _fmod = _dividing("fmod", maths.fmod, lambda grad: grad, lambda grad, x, y: -gra
 
 
 @operator
+@only_calls(_div, 2)
 def div(
     input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None, out: Tensor | None = None
 ) -> Tensor:

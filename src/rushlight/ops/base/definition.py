@@ -9,12 +9,14 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 from rushlight.core.methods import TensorMethods
 from rushlight.core.modes import intercept, intercepted, thread
-from rushlight.core.primitive import OutputShapeError
+from rushlight.core.primitive import OutputShapeError, Primitive
+from rushlight.core.shortcuts import binary_shortcut, for_pairs, in_place_shortcut, unary_shortcut
 from rushlight.core.tensor import Tensor
 from rushlight.runtime import dtypes
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result", covariant=True)
+Public = TypeVar("Public")
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _SPECIAL_KEYWORDS = frozenset(["out", *_NUMPY_SPELLINGS])
@@ -56,6 +58,7 @@ def _parameter_names(definition: Callable[..., Any]) -> tuple[str, ...]:
 
 def _public(definition: Callable[..., Any], name: str) -> Any:
     """The hook point around an operator. It also puts the operator's name on the errors that come out of it."""
+    by_position = getattr(definition, "shortcut", definition)
 
     @functools.wraps(definition)
     def public(*args: Any, **kwargs: Any) -> Any:
@@ -63,7 +66,7 @@ def _public(definition: Callable[..., Any], name: str) -> Any:
             return intercept("operator", public, args, kwargs)
         try:
             if not kwargs:
-                return definition(*args)
+                return by_position(*args)
             if _SPECIAL_KEYWORDS.isdisjoint(kwargs):
                 return definition(*args, **kwargs)
             return _call_with_special_keywords(definition, args, kwargs)
@@ -139,6 +142,20 @@ def _check_cast(result: Tensor, target: Tensor) -> None:
         raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
 
 
+def only_calls(primitive: Primitive, operands: int) -> Callable[[Public], Public]:
+    """Promise that a definition, given just this many operands, only calls the primitive. That opens a short path."""
+
+    def mark(definition: Any) -> Any:
+        if operands == 1:
+            definition.shortcut = unary_shortcut(primitive, definition)
+        else:
+            definition.shortcut = for_pairs(binary_shortcut(primitive, definition), definition)
+            definition.binary_primitive = primitive
+        return definition
+
+    return mark
+
+
 def function(definition: Callable[Parameters, Result]) -> Operator[Parameters, Result]:
     """A public function.
 
@@ -191,12 +208,11 @@ def in_place(public: Any) -> Callable[..., Tensor]:
 
     chosen = directly if "out" in _parameter_names(definition) else by_copy
     chosen.__doc__, chosen.__module__ = f"`{public.__name__}`, in place.", definition.__module__
+    if hasattr(definition, "binary_primitive"):
+        vars(chosen)["shortcut"] = for_pairs(in_place_shortcut(definition.binary_primitive, chosen), chosen)
     derived = _public(chosen, name)
     attach(name, derived, definition, "in_place")
     return derived
-
-
-Public = TypeVar("Public")
 
 
 def alias(public: Public, name: str) -> Public:

@@ -12,7 +12,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described, Formula
 from rushlight.ops.base.arguments import Number
-from rushlight.ops.base.definition import function, in_place, operator
+from rushlight.ops.base.definition import function, in_place, only_calls, operator
 from rushlight.ops.base.pointwise import FLOATS, Pointwise, broadcast_layout
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.launch import Run
@@ -167,7 +167,7 @@ def _of_one(primitive: Pointwise) -> Callable[..., Tensor]:
     def definition(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         return primitive(input, out=out)
 
-    return definition
+    return only_calls(primitive, 1)(definition)
 
 
 def unary(primitive: Pointwise, summary: str, writes: bool = True) -> Unary:
@@ -202,7 +202,7 @@ def binary(
         return primitive(input, other, out=out)
 
     definition = {"neither": of_tensors, "other": of_a_tensor, "either": of_either}[numbers]
-    public = operator(named(definition, primitive, summary))
+    public = operator(only_calls(primitive, 2)(named(definition, primitive, summary)))
     if writes:
         in_place(public)
     return public

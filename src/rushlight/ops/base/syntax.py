@@ -6,7 +6,8 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
-from rushlight.core.primitive import Primitive, binary_shortcut
+from rushlight.core.primitive import Primitive
+from rushlight.core.shortcuts import binary_shortcut
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base.definition import attach
 
