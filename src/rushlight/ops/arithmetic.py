@@ -152,6 +152,8 @@ def sub(
 @function
 def rsub(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
     """`other - alpha * input`."""
+    if not isinstance(input, Tensor):
+        raise TypeError("expected a tensor first")
     return sub(other, input, alpha=alpha)
 
 
