@@ -28,6 +28,8 @@ class Qualifier(ast.NodeTransformer):
             return node
         if inspect.ismodule(found):
             module = name = found.__name__
+        elif inspect.isclass(found) and found.__module__ == "builtins":
+            module, name = "builtins", f"builtins.{found.__name__}"
         else:
             module = getattr(found, "__module__", None) if getattr(found, "__name__", None) == node.id else None
             if hasattr(builtins, node.id) and not inspect.isclass(found):

@@ -3,32 +3,21 @@
 # fmt: off
 import builtins
 import collections.abc
-import rushlight.ops.arithmetic
-import rushlight.ops.base.elementwise
-import rushlight.ops.choices
-import rushlight.ops.conversion
 import rushlight.ops.creation
-import rushlight.ops.diagonals
-import rushlight.ops.division
 import rushlight.ops.extremes
 import rushlight.ops.formats
 import rushlight.ops.generators
-import rushlight.ops.matmul
 import rushlight.ops.memory
 import rushlight.ops.norms
-import rushlight.ops.powers
-import rushlight.ops.products
 import rushlight.ops.rearranging
 import rushlight.ops.reductions
 import rushlight.ops.return_types
 import rushlight.ops.rounding
-import rushlight.ops.scattering
 import rushlight.ops.shapes
 import rushlight.ops.slicing
 import rushlight.ops.stacking
 import rushlight.ops.statistics
 import rushlight.ops.storages
-import rushlight.ops.subscripts
 import rushlight.ops.views
 import rushlight.runtime.devices
 import rushlight.runtime.dtypes
@@ -203,33 +192,33 @@ class TensorMethods:
         'The inverse hyperbolic cosine of each element.'
     def acosh_(self) -> typing.Self:
         'The inverse hyperbolic cosine of each element. In place.'
-    def add(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def add(self, other: Tensor | builtins.complex, _tensor: Tensor | None = ..., *, alpha: builtins.complex = ...) -> Tensor:
         '`input + alpha * other`.'
-    def add_(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def add_(self, other: Tensor | builtins.complex, _tensor: Tensor | None = ..., *, alpha: builtins.complex = ...) -> typing.Self:
         '`input + alpha * other`. In place.'
-    def addbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
+    def addbmm(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> Tensor:
         '`beta * input + alpha * (batch1 @ batch2).sum(0)`. With `beta=0` the values of `input` are not read.'
-    def addbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
+    def addbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> typing.Self:
         '`beta * input + alpha * (batch1 @ batch2).sum(0)`. With `beta=0` the values of `input` are not read. In place.'
-    def addcdiv(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def addcdiv(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: builtins.complex = ...) -> Tensor:
         '`input + value * tensor1 / tensor2`.'
-    def addcdiv_(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def addcdiv_(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: builtins.complex = ...) -> typing.Self:
         '`input + value * tensor1 / tensor2`. In place.'
-    def addcmul(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def addcmul(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: builtins.complex = ...) -> Tensor:
         '`input + value * tensor1 * tensor2`.'
-    def addcmul_(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def addcmul_(self, tensor1: typing.Any, tensor2: Tensor, _tensor: Tensor | None = ..., *, value: builtins.complex = ...) -> typing.Self:
         '`input + value * tensor1 * tensor2`. In place.'
-    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
+    def addmm(self, mat1: Tensor, mat2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> Tensor:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices.'
-    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
+    def addmm_(self, mat1: Tensor, mat2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> typing.Self:
         '`beta * input + alpha * (mat1 @ mat2)` for matrices. In place.'
-    def addmv(self, mat: Tensor, vec: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
+    def addmv(self, mat: Tensor, vec: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> Tensor:
         '`beta * input + alpha * (mat @ vec)`. With `beta=0` the values of `input` are not read.'
-    def addmv_(self, mat: Tensor, vec: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
+    def addmv_(self, mat: Tensor, vec: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> typing.Self:
         '`beta * input + alpha * (mat @ vec)`. With `beta=0` the values of `input` are not read. In place.'
-    def addr(self, vec1: Tensor, vec2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> Tensor:
+    def addr(self, vec1: Tensor, vec2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> Tensor:
         '`beta * input + alpha * outer(vec1, vec2)`. With `beta=0` the values of `input` are not read.'
-    def addr_(self, vec1: Tensor, vec2: Tensor, *, beta: rushlight.ops.products.Number = ..., alpha: rushlight.ops.products.Number = ...) -> typing.Self:
+    def addr_(self, vec1: Tensor, vec2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> typing.Self:
         '`beta * input + alpha * outer(vec1, vec2)`. With `beta=0` the values of `input` are not read. In place.'
     def adjoint(self) -> Tensor:
         'The conjugate transpose of each matrix. It is a view unless the tensor is complex.'
@@ -313,9 +302,9 @@ class TensorMethods:
         'The inverse hyperbolic tangent of each element.'
     def atanh_(self) -> typing.Self:
         'The inverse hyperbolic tangent of each element. In place.'
-    def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> Tensor:
+    def baddbmm(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> Tensor:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices.'
-    def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: rushlight.ops.matmul.Number = ..., alpha: rushlight.ops.matmul.Number = ...) -> typing.Self:
+    def baddbmm_(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> typing.Self:
         '`beta * input + alpha * (batch1 @ batch2)` for batches of matrices. In place.'
     def bernoulli(self, p: builtins.float | None = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         "Ones and zeros, where the chance of a one is the input's element, or else `p`."
@@ -325,29 +314,29 @@ class TensorMethods:
         '`to(bfloat16)`.'
     def bincount(self, weights: Tensor | None = ..., minlength: builtins.int = ...) -> Tensor:
         'How often each integer from zero up occurs in a vector, or the sum of the weights where it does.'
-    def bitwise_and(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def bitwise_and(self, other: Tensor | builtins.complex) -> Tensor:
         '`input & other`.'
-    def bitwise_and_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def bitwise_and_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input & other`. In place.'
-    def bitwise_left_shift(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def bitwise_left_shift(self, other: Tensor | builtins.complex) -> Tensor:
         '`input << other`. A negative or too large count shifts every bit out.'
-    def bitwise_left_shift_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def bitwise_left_shift_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input << other`. A negative or too large count shifts every bit out. In place.'
     def bitwise_not(self) -> Tensor:
         '`~input`.'
     def bitwise_not_(self) -> typing.Self:
         '`~input`. In place.'
-    def bitwise_or(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def bitwise_or(self, other: Tensor | builtins.complex) -> Tensor:
         '`input | other`.'
-    def bitwise_or_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def bitwise_or_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input | other`. In place.'
-    def bitwise_right_shift(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def bitwise_right_shift(self, other: Tensor | builtins.complex) -> Tensor:
         '`input >> other`. A negative or too large count shifts every bit out.'
-    def bitwise_right_shift_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def bitwise_right_shift_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input >> other`. A negative or too large count shifts every bit out. In place.'
-    def bitwise_xor(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def bitwise_xor(self, other: Tensor | builtins.complex) -> Tensor:
         '`input ^ other`.'
-    def bitwise_xor_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def bitwise_xor_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input ^ other`. In place.'
     def bmm(self, mat2: Tensor) -> Tensor:
         'The products of two equally long batches of matrices.'
@@ -405,11 +394,11 @@ class TensorMethods:
         'The same as `conj`. In place.'
     def contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> Tensor:
         'This tensor if it is packed in the given format, and otherwise a copy that is.'
-    def copy_(self, src: Tensor | rushlight.ops.conversion.Number, non_blocking: builtins.bool = ...) -> Tensor:
+    def copy_(self, src: Tensor | builtins.complex, non_blocking: builtins.bool = ...) -> Tensor:
         'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
-    def copysign(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def copysign(self, other: Tensor | builtins.complex) -> Tensor:
         'The magnitude of `input` with the sign of `other`.'
-    def copysign_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def copysign_(self, other: Tensor | builtins.complex) -> typing.Self:
         'The magnitude of `input` with the sign of `other`. In place.'
     def corrcoef(self) -> Tensor:
         "Pearson's correlation of each pair of rows."
@@ -473,13 +462,13 @@ class TensorMethods:
         'The dimensions, outermost in memory first.'
     def dist(self, other: Tensor, p: builtins.float = ...) -> Tensor:
         'The norm of order `p` of `input - other`.'
-    def div(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> Tensor:
+    def div(self, other: Tensor | builtins.complex, *, rounding_mode: builtins.str | None = ...) -> Tensor:
         '`input / other`, rounded down for the mode "floor" and toward zero for "trunc".'
-    def div_(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> typing.Self:
+    def div_(self, other: Tensor | builtins.complex, *, rounding_mode: builtins.str | None = ...) -> typing.Self:
         '`input / other`, rounded down for the mode "floor" and toward zero for "trunc". In place.'
-    def divide(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> Tensor:
+    def divide(self, other: Tensor | builtins.complex, *, rounding_mode: builtins.str | None = ...) -> Tensor:
         '`input / other`, rounded down for the mode "floor" and toward zero for "trunc".'
-    def divide_(self, other: Tensor | rushlight.ops.division.Number, *, rounding_mode: builtins.str | None = ...) -> typing.Self:
+    def divide_(self, other: Tensor | builtins.complex, *, rounding_mode: builtins.str | None = ...) -> typing.Self:
         '`input / other`, rounded down for the mode "floor" and toward zero for "trunc". In place.'
     def dot(self, tensor: Tensor) -> Tensor:
         "The sum of the products of two vectors' elements."
@@ -489,9 +478,9 @@ class TensorMethods:
         '`tensor_split` along dimension 2. Sections must be equal.'
     def element_size(self) -> builtins.int:
         'The bytes in one element.'
-    def eq(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def eq(self, other: Tensor | builtins.complex) -> Tensor:
         '`input == other`.'
-    def eq_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def eq_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input == other`. In place.'
     def equal(self, other: Tensor) -> builtins.bool:
         'Whether two tensors have the same shape and elements.'
@@ -525,9 +514,9 @@ class TensorMethods:
         '`exp(input) - 1`, accurate near zero. In place.'
     def exponential_(self, lambd: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Fill with exponential variates of rate `lambd`.'
-    def fill_(self, value: Tensor | rushlight.ops.conversion.Number) -> Tensor:
+    def fill_(self, value: Tensor | builtins.complex) -> Tensor:
         'Set every element to a number, or to the value of a 0-d tensor.'
-    def fill_diagonal_(self, fill_value: rushlight.ops.diagonals.Number, wrap: builtins.bool = ...) -> Tensor:
+    def fill_diagonal_(self, fill_value: builtins.complex, wrap: builtins.bool = ...) -> Tensor:
         'Set the main diagonal. With `wrap`, that of a tall matrix starts again after each square and one more row.'
     def fix(self) -> Tensor:
         'Round each element toward zero.'
@@ -543,25 +532,25 @@ class TensorMethods:
         '`flip` along dimension 0.'
     def float(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(float32)`.'
-    def float_power(self, exponent: Tensor | rushlight.ops.powers.Number) -> Tensor:
+    def float_power(self, exponent: Tensor | builtins.complex) -> Tensor:
         '`input ** exponent` in float64 or complex128.'
-    def float_power_(self, exponent: Tensor | rushlight.ops.powers.Number) -> typing.Self:
+    def float_power_(self, exponent: Tensor | builtins.complex) -> typing.Self:
         '`input ** exponent` in float64 or complex128. In place.'
     def floor(self) -> Tensor:
         'Round each element down.'
     def floor_(self) -> typing.Self:
         'Round each element down. In place.'
-    def floor_divide(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def floor_divide(self, other: Tensor | builtins.complex) -> Tensor:
         '`input // other`, as in Python.'
-    def floor_divide_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def floor_divide_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input // other`, as in Python. In place.'
     def fmax(self, other: Tensor) -> Tensor:
         '`maximum` that prefers a number to NaN.'
     def fmin(self, other: Tensor) -> Tensor:
         '`minimum` that prefers a number to NaN.'
-    def fmod(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def fmod(self, other: Tensor | builtins.complex) -> Tensor:
         'The remainder of truncating division, as in C: it has the sign of `input`.'
-    def fmod_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def fmod_(self, other: Tensor | builtins.complex) -> typing.Self:
         'The remainder of truncating division, as in C: it has the sign of `input`. In place.'
     def frac(self) -> Tensor:
         '`input - trunc(input)`.'
@@ -575,9 +564,9 @@ class TensorMethods:
         'The greatest common divisor.'
     def gcd_(self, other: Tensor) -> typing.Self:
         'The greatest common divisor. In place.'
-    def ge(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def ge(self, other: Tensor | builtins.complex) -> Tensor:
         '`input >= other`.'
-    def ge_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def ge_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input >= other`. In place.'
     def geometric_(self, p: builtins.float, *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Fill with the number of trials, each with chance `p`, up to and including the first success.'
@@ -587,17 +576,17 @@ class TensorMethods:
         'The matrix of the products of each element of one vector with each of another.'
     def get_device(self) -> builtins.int:
         "The index of the tensor's accelerator, or -1 if it is on none."
-    def greater(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def greater(self, other: Tensor | builtins.complex) -> Tensor:
         '`input > other`.'
-    def greater_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def greater_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input > other`. In place.'
-    def greater_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def greater_equal(self, other: Tensor | builtins.complex) -> Tensor:
         '`input >= other`.'
-    def greater_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def greater_equal_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input >= other`. In place.'
-    def gt(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def gt(self, other: Tensor | builtins.complex) -> Tensor:
         '`input > other`.'
-    def gt_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def gt_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input > other`. In place.'
     def half(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(float16)`.'
@@ -632,21 +621,21 @@ class TensorMethods:
     @builtins.property
     def imag(self) -> Tensor:
         "A view of a complex tensor's imaginary parts."
-    def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: rushlight.ops.scattering.Number = ...) -> Tensor:
+    def index_add(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.complex = ...) -> Tensor:
         'A copy with each slice of `source`, times `alpha`, added to the slice along `dim` that `index` names.'
-    def index_add_(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: rushlight.ops.scattering.Number = ...) -> typing.Self:
+    def index_add_(self, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.complex = ...) -> typing.Self:
         'A copy with each slice of `source`, times `alpha`, added to the slice along `dim` that `index` names. In place.'
     def index_copy(self, dim: builtins.int, index: Tensor, source: Tensor) -> Tensor:
         'A copy in which each slice of `source` replaces the slice along `dim` that `index` names.'
     def index_copy_(self, dim: builtins.int, index: Tensor, source: Tensor) -> typing.Self:
         'A copy in which each slice of `source` replaces the slice along `dim` that `index` names. In place.'
-    def index_fill(self, dim: builtins.int, index: Tensor, value: Tensor | rushlight.ops.scattering.Number) -> Tensor:
+    def index_fill(self, dim: builtins.int, index: Tensor, value: Tensor | builtins.complex) -> Tensor:
         'A copy with `value` throughout the slices along `dim` that `index` names.'
-    def index_fill_(self, dim: builtins.int, index: Tensor, value: Tensor | rushlight.ops.scattering.Number) -> typing.Self:
+    def index_fill_(self, dim: builtins.int, index: Tensor, value: Tensor | builtins.complex) -> typing.Self:
         'A copy with `value` throughout the slices along `dim` that `index` names. In place.'
     def index_put(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor, accumulate: builtins.bool = ...) -> Tensor:
         'A copy in which `values` replace, or are added to, the elements `input[indices]`. The last repeat wins.'
-    def index_put_(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | rushlight.ops.subscripts.Number, accumulate: builtins.bool = ...) -> Tensor:
+    def index_put_(self, indices: collections.abc.Sequence[Tensor | None], values: Tensor | builtins.complex, accumulate: builtins.bool = ...) -> Tensor:
         '`index_put`, in place.'
     def index_reduce(self, dim: builtins.int, index: Tensor, source: Tensor, reduce: builtins.str, *, include_self: builtins.bool = ...) -> Tensor:
         '`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient.'
@@ -760,21 +749,21 @@ class TensorMethods:
         '`input * 2 ** other`.'
     def ldexp_(self, other: Tensor) -> typing.Self:
         '`input * 2 ** other`. In place.'
-    def le(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def le(self, other: Tensor | builtins.complex) -> Tensor:
         '`input <= other`.'
-    def le_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def le_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input <= other`. In place.'
-    def lerp(self, end: Tensor, weight: Tensor | rushlight.ops.arithmetic.Number) -> Tensor:
+    def lerp(self, end: Tensor, weight: Tensor | builtins.complex) -> Tensor:
         '`input + weight * (end - input)`.'
-    def lerp_(self, end: Tensor, weight: Tensor | rushlight.ops.arithmetic.Number) -> typing.Self:
+    def lerp_(self, end: Tensor, weight: Tensor | builtins.complex) -> typing.Self:
         '`input + weight * (end - input)`. In place.'
-    def less(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def less(self, other: Tensor | builtins.complex) -> Tensor:
         '`input < other`.'
-    def less_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def less_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input < other`. In place.'
-    def less_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def less_equal(self, other: Tensor | builtins.complex) -> Tensor:
         '`input <= other`.'
-    def less_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def less_equal_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input <= other`. In place.'
     def lgamma(self) -> Tensor:
         "The logarithm of the gamma function's magnitude."
@@ -832,9 +821,9 @@ class TensorMethods:
         '`log(sum(exp(input)))` over the given dimensions, without overflow.'
     def long(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(int64)`.'
-    def lt(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def lt(self, other: Tensor | builtins.complex) -> Tensor:
         '`input < other`.'
-    def lt_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def lt_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input < other`. In place.'
     def lu(self, pivot: builtins.bool = ..., get_infos: builtins.bool = ...) -> builtins.tuple[Tensor, ...]:
         'The packed factors and the pivots, and `info` if asked: the older `linalg.lu_factor_ex`.'
@@ -850,9 +839,9 @@ class TensorMethods:
         '`map_` with two other tensors.'
     def map_(self, other: Tensor, callable: collections.abc.Callable[..., typing.Any]) -> Tensor:
         'Replace each element `x` by `callable(x, y)`, with `y` from `other`, at the speed of Python.'
-    def masked_fill(self, mask: Tensor, value: Tensor | rushlight.ops.choices.Number) -> Tensor:
+    def masked_fill(self, mask: Tensor, value: Tensor | builtins.complex) -> Tensor:
         '`input` with `value` wherever the mask is true.'
-    def masked_fill_(self, mask: Tensor, value: Tensor | rushlight.ops.choices.Number) -> typing.Self:
+    def masked_fill_(self, mask: Tensor, value: Tensor | builtins.complex) -> typing.Self:
         '`input` with `value` wherever the mask is true. In place.'
     def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
         'A copy in which the elements of `source`, in order, replace those where `mask` is true.'
@@ -888,15 +877,15 @@ class TensorMethods:
         'A view with the `source` dimensions moved to `destination`, and the others in their old order.'
     def msort(self) -> Tensor:
         'The elements sorted along the first dimension.'
-    def mul(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def mul(self, other: Tensor | builtins.complex) -> Tensor:
         '`input * other`.'
-    def mul_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def mul_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input * other`. In place.'
     def multinomial(self, num_samples: builtins.int, replacement: builtins.bool = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Indices drawn in proportion to the weights in a vector, or in each row of a matrix.'
-    def multiply(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def multiply(self, other: Tensor | builtins.complex) -> Tensor:
         '`input * other`.'
-    def multiply_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def multiply_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input * other`. In place.'
     def mv(self, vec: Tensor) -> Tensor:
         'The product of a matrix and a vector.'
@@ -925,9 +914,9 @@ class TensorMethods:
         'The bytes that the elements would take if packed.'
     def ndimension(self) -> builtins.int:
         'The number of dimensions.'
-    def ne(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def ne(self, other: Tensor | builtins.complex) -> Tensor:
         '`input != other`.'
-    def ne_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def ne_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input != other`. In place.'
     def neg(self) -> Tensor:
         '`-input`.'
@@ -945,7 +934,7 @@ class TensorMethods:
         "`empty` with this tensor's dtype and device."
     def new_empty_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`empty_strided` with this tensor's dtype and device."
-    def new_full(self, size: collections.abc.Sequence[builtins.int], fill_value: Tensor | rushlight.ops.creation.Number, **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
+    def new_full(self, size: collections.abc.Sequence[builtins.int], fill_value: Tensor | builtins.complex, **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`full` with this tensor's dtype and device."
     def new_ones(self, *sizes: rushlight.ops.creation.Sizes, size: rushlight.ops.creation.Sizes | None = ..., **options: typing.Unpack[rushlight.ops.creation.Options]) -> Tensor:
         "`ones` with this tensor's dtype and device."
@@ -965,9 +954,9 @@ class TensorMethods:
         'The vector norm of order `p`, the Frobenius norm ("fro"), or the sum of a matrix\'s singular values ("nuc").'
     def normal_(self, mean: builtins.float = ..., std: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Fill with normal variates. Each part of a complex one has half the variance.'
-    def not_equal(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def not_equal(self, other: Tensor | builtins.complex) -> Tensor:
         '`input != other`.'
-    def not_equal_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def not_equal_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input != other`. In place.'
     def numel(self) -> builtins.int:
         'The number of elements.'
@@ -991,9 +980,9 @@ class TensorMethods:
         'The `n`th derivative of `digamma`. In place.'
     def positive(self) -> Tensor:
         '`input` itself.'
-    def pow(self, exponent: Tensor | rushlight.ops.powers.Number) -> Tensor:
+    def pow(self, exponent: Tensor | builtins.complex) -> Tensor:
         '`input ** exponent`.'
-    def pow_(self, exponent: Tensor | rushlight.ops.powers.Number) -> typing.Self:
+    def pow_(self, exponent: Tensor | builtins.complex) -> typing.Self:
         '`input ** exponent`. In place.'
     def prelu(self, weight: Tensor) -> Tensor:
         '`input` above zero and `weight * input` below, with one weight in all or one for each channel.'
@@ -1026,9 +1015,9 @@ class TensorMethods:
         '`max(input, 0)`.'
     def relu_(self) -> typing.Self:
         '`max(input, 0)`. In place.'
-    def remainder(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def remainder(self, other: Tensor | builtins.complex) -> Tensor:
         '`input % other`, as in Python: it has the sign of `other`.'
-    def remainder_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def remainder_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input % other`, as in Python: it has the sign of `other`. In place.'
     def renorm(self, p: builtins.float, dim: builtins.int, maxnorm: builtins.float) -> Tensor:
         'Scale down each slice along `dim` whose norm of order `p` exceeds `maxnorm`.'
@@ -1062,9 +1051,9 @@ class TensorMethods:
         '`1 / sqrt(input)`.'
     def rsqrt_(self) -> typing.Self:
         '`1 / sqrt(input)`. In place.'
-    def scatter(self, dim: builtins.int, index: Tensor, src: Tensor | rushlight.ops.scattering.Number | None = ..., *, value: rushlight.ops.scattering.Number | None = ..., reduce: builtins.str | None = ...) -> Tensor:
+    def scatter(self, dim: builtins.int, index: Tensor, src: Tensor | builtins.complex | None = ..., *, value: builtins.complex | None = ..., reduce: builtins.str | None = ...) -> Tensor:
         'The inverse of `gather`: a copy with `src` or `value` written at `index`. `reduce` may be "add" or "multiply".'
-    def scatter_(self, dim: builtins.int, index: Tensor, src: Tensor | rushlight.ops.scattering.Number | None = ..., *, value: rushlight.ops.scattering.Number | None = ..., reduce: builtins.str | None = ...) -> typing.Self:
+    def scatter_(self, dim: builtins.int, index: Tensor, src: Tensor | builtins.complex | None = ..., *, value: builtins.complex | None = ..., reduce: builtins.str | None = ...) -> typing.Self:
         'The inverse of `gather`: a copy with `src` or `value` written at `index`. `reduce` may be "add" or "multiply". In place.'
     def scatter_add(self, dim: builtins.int, index: Tensor, src: Tensor) -> Tensor:
         'A copy with `src` added at `index`, which is laid out as for `gather`.'
@@ -1156,13 +1145,13 @@ class TensorMethods:
     @typing.overload
     def stride(self, dim: builtins.int) -> builtins.int:
         'How many elements apart in memory neighbours are: along every dimension, or along one.'
-    def sub(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def sub(self, other: Tensor | builtins.complex, _tensor: Tensor | None = ..., *, alpha: builtins.complex = ...) -> Tensor:
         '`input - alpha * other`.'
-    def sub_(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def sub_(self, other: Tensor | builtins.complex, _tensor: Tensor | None = ..., *, alpha: builtins.complex = ...) -> typing.Self:
         '`input - alpha * other`. In place.'
-    def subtract(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> Tensor:
+    def subtract(self, other: Tensor | builtins.complex, _tensor: Tensor | None = ..., *, alpha: builtins.complex = ...) -> Tensor:
         '`input - alpha * other`.'
-    def subtract_(self, other: Tensor | rushlight.ops.arithmetic.Number, _tensor: Tensor | None = ..., *, alpha: rushlight.ops.arithmetic.Number = ...) -> typing.Self:
+    def subtract_(self, other: Tensor | builtins.complex, _tensor: Tensor | None = ..., *, alpha: builtins.complex = ...) -> typing.Self:
         '`input - alpha * other`. In place.'
     def sum(self, dim: rushlight.ops.reductions.Dims = ..., keepdim: builtins.bool = ..., *, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         'The sum over the given dimensions, or over all. Integers and booleans sum to int64.'
@@ -1222,9 +1211,9 @@ class TensorMethods:
         'Each matrix with the elements below the given diagonal set to zero.'
     def triu_(self, diagonal: builtins.int = ...) -> typing.Self:
         'Each matrix with the elements below the given diagonal set to zero. In place.'
-    def true_divide(self, other: Tensor | rushlight.ops.division.Number) -> Tensor:
+    def true_divide(self, other: Tensor | builtins.complex) -> Tensor:
         '`input / other`.'
-    def true_divide_(self, other: Tensor | rushlight.ops.division.Number) -> typing.Self:
+    def true_divide_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input / other`. In place.'
     def trunc(self) -> Tensor:
         'Round each element toward zero.'
@@ -1262,11 +1251,11 @@ class TensorMethods:
         '`view` with the shape of `other`.'
     def vsplit(self, indices_or_sections: rushlight.ops.stacking.Sizes) -> builtins.tuple[Tensor, ...]:
         '`tensor_split` along dimension 0. Sections must be equal.'
-    def where(self, condition: Tensor, other: Tensor | rushlight.ops.choices.Number) -> Tensor:
+    def where(self, condition: Tensor, other: Tensor | builtins.complex) -> Tensor:
         'This tensor where the condition holds, and `other` elsewhere.'
-    def xlogy(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> Tensor:
+    def xlogy(self, other: Tensor | builtins.complex) -> Tensor:
         '`input * log(other)`, and zero where `input` is zero.'
-    def xlogy_(self, other: Tensor | rushlight.ops.base.elementwise.Number) -> typing.Self:
+    def xlogy_(self, other: Tensor | builtins.complex) -> typing.Self:
         '`input * log(other)`, and zero where `input` is zero. In place.'
     def zero_(self) -> Tensor:
         'Set every element to zero.'

@@ -22,10 +22,12 @@ class OutputShapeError(RuntimeError):
 class Plan:
     """What one combination of operand layouts and attributes comes to."""
 
-    __slots__ = ("layouts", "output", "outputs", "run")
+    __slots__ = ("layouts", "output", "outputs", "run", "saves", "tensors")
 
     def __init__(self, layouts: Sequence[Any], inferred: Layout | Sequence[Layout | None], run: Run) -> None:
         self.layouts, self.run = layouts, run
+        self.tensors = [position for position, layout in enumerate(layouts) if isinstance(layout, Layout)]
+        self.saves: dict[tuple[bool, ...], Any] = {}  # by which gradients are needed
         self.output = inferred if isinstance(inferred, Layout) else None
         self.outputs = (inferred,) if isinstance(inferred, Layout) else tuple(inferred)
 
@@ -88,6 +90,7 @@ class Primitive:
         layouts, arguments, has_history = gather(operands)
         key = (*layouts, *attributes.items()) if attributes else tuple(layouts)
         plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes))
+        result: Any
         results: Any
         if plan.output is not None:
             result = allocate(plan.output)
@@ -233,7 +236,7 @@ class Call(Node):
     results: Any
 
     def __init__(self, primitive: Primitive, plan: Plan, edges: Sequence[Any], attributes: dict[str, Any]) -> None:
-        self._primitive, self._attributes, self._edges = primitive, attributes, edges
+        self._primitive, self._plan, self._attributes, self._edges = primitive, plan, attributes, edges
         self.layouts: Any = plan.layouts
         self._layouts, self._sequence = plan.outputs, next_sequence()
 
@@ -247,20 +250,31 @@ class Call(Node):
         return "".join(word[:1].upper() + word[1:] for word in words) + "Backward0"
 
     def _tensor_positions(self) -> Sequence[int]:
-        return [position for position, layout in enumerate(self.layouts) if isinstance(layout, Layout)]
+        return self._plan.tensors
 
     def _save(self, operands: Sequence[Any], results: Sequence[Any]) -> None:
-        kept = [None if isinstance(each, Tensor) else each for each in operands] + [None] * len(results)
-        self._positions: list[int] = []
-        for position in self._primitive.saves([edge is not None for edge in self._edges]):
-            tensor = results[position] if position < 0 else operands[position]
-            if isinstance(tensor, Tensor):
-                number = len(results) + position
-                own = position < 0 and number < self._primitive.differentiable_results
-                keep = Saved if thread.saving_hooks is None else Packed
-                kept[position] = keep(tensor, number if own and tensor.dtype.kind >= dtypes.FLOATING else None)
-                self._positions.append(position)
+        plan, needs = self._plan, tuple(map(bool, self._edges))
+        self._positions: Any = plan.saves.get(needs)
+        if self._positions is None:
+            self._positions = plan.saves[needs] = self._saved_positions(needs)
+        values, kept = (*operands, *results), [*operands, *[None] * len(results)]
+        for position in plan.tensors:
+            kept[position] = None
+        keep = Saved if thread.saving_hooks is None else Packed
+        for position, result_number in self._positions.items():
+            kept[position] = keep(values[position], result_number)
         self._kept: list[Any] | None = kept
+
+    def _saved_positions(self, needs: Sequence[bool]) -> dict[int, int | None]:
+        """The tensors to save, with the result number of each whose history is this node."""
+        layouts: Any = (*self.layouts, *self._layouts)
+        found: dict[int, int | None] = {}
+        for position in self._primitive.saves(needs):
+            if isinstance(layouts[position], Layout):
+                number = len(self._layouts) + position
+                own = position < 0 and number < self._primitive.differentiable_results
+                found[position] = number if own and layouts[position].dtype.kind >= dtypes.FLOATING else None
+        return found
 
     def _release(self) -> None:
         if self._positions:

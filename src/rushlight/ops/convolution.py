@@ -175,7 +175,7 @@ def _check(input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, t
 def _is_batched(input: Tensor, rank: int) -> bool:
     if input._layout.ndim not in (rank + 1, rank + 2):
         raise RuntimeError(
-            f"Expected {rank + 1}D (unbatched) or {rank + 2}D (batched) input, but got input of size: {list(input.shape)}"
+            f"Expected {rank + 1}D (unbatched) or {rank + 2}D (batched) input, but got size {list(input.shape)}"
         )
     return input._layout.ndim == rank + 2
 

@@ -20,7 +20,6 @@ from rushlight.nn.modules.instancenorm import *
 from rushlight.nn.modules.normalization import *
 from rushlight.nn.modules.rnn import *
 from rushlight.nn.modules.attention import *
-from rushlight.nn.modules.lazy_norms import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.adaptive import *

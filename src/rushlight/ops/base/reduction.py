@@ -13,7 +13,7 @@ from rushlight.kernels.formulas import Described, Fold, Formula
 from rushlight.ops.base.pointwise import broadcast_layout, common_dtype, positional_names
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
-from rushlight.runtime.layouts import Layout
+from rushlight.runtime.layouts import Layout, broadcast_shapes
 
 
 def restore_dims(reduced: Tensor, dims: Sequence[int], ndim: int) -> Tensor:
@@ -76,7 +76,8 @@ class Reduction(Primitive):
         )
 
     def gradient(self, call: Call, grad: Tensor, *, keepdim: bool, results: Any, **attributes: Any) -> Gradients:
-        shape, dims = broadcast_layout(call.layouts, grad.dtype).shape, attributes["dims"]
+        shapes, dims = [each.shape for each in call.layouts if isinstance(each, Layout)], attributes["dims"]
+        shape = shapes[0] if len(shapes) == 1 else broadcast_shapes(*shapes)
         values = {"grad": restore_dims(grad, dims, len(shape)), **dict(zip(self.operand_names, call.operands))}
         if call.results[0] is not None:
             values["result"] = restore_dims(call.results[0], dims, len(shape))

@@ -176,8 +176,8 @@ def _spread_filters(
             else:
                 source, row = weight + (filter * work.channels + channel + start) * 9, work.channels * 9
                 for number in loop(filters):
-                    for ahead in range(9 * _TAP_CHANNELS, 18 * _TAP_CHANNELS, LINE_BYTES // element.size):
-                        (source + (number * row + ahead)).prefetch(2)
+                    for onward in range(9 * _TAP_CHANNELS, 18 * _TAP_CHANNELS, LINE_BYTES // element.size):
+                        (source + (number * row + onward)).prefetch(2)
                 gather_lanes(taps, width, 0, 1, width, source, row, filters, 9 * count, element=element)
         for number in loop(count):
             for lane in loop(0, filters, lanes):
