@@ -73,6 +73,13 @@ def test_logcumsumexp_of_infinities():
     assert rl.tensor([-INF, -INF, 2, INF, INF, 0]).logcumsumexp(0).tolist() == [-INF, -INF, 2, INF, INF, INF]
 
 
+def test_logarithms_of_complex_sums():
+    values = Array(3, 11).draw(np.random.default_rng(0), "complex128")
+    sums = np.exp(values.numpy()).cumsum(1)
+    np.testing.assert_allclose(np.exp(values.logcumsumexp(1).numpy()), sums)
+    np.testing.assert_allclose(np.exp(values.logsumexp(1).numpy()), sums[:, -1])
+
+
 def test_a_scalar_is_its_own_scan():
     x = rl.tensor(3.0, requires_grad=True)
     (x.cumsum(0) + x.cumprod(0) + x.cummax(-1).values).backward()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.codegen import Value, int64, maths, select
+from rushlight.codegen.maths import complex_plane
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
@@ -93,7 +94,8 @@ def _log_add(a: State, b: State) -> State:
     x, y = a[0], b[0]
     swaps = (x.real < y.real) | (y != y)
     large, small = select(swaps, y, x), select(swaps, x, y)
-    total = large + maths.log1p(maths.exp(small - large))
+    library = complex_plane if x.type.is_complex else maths
+    total = large + library.log1p(library.exp(small - large))
     return [select((abs(large.real) == math.inf) & (small == small), large, total)]
 
 

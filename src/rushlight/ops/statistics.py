@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.codegen import Type, Value, float64, maths, maximum, select
+from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Fold, State
 from rushlight.ops.base import Dims, Reduction, function, operator, wrap_dim, wrap_dims
@@ -145,13 +146,13 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
 
 def _shifted_exponential(x: Value, largest: Value) -> State:
     shift = select(abs(largest.real) < math.inf, largest.real, 0)
-    return maths.exp(x - shift), shift
+    return (complex_plane if x.type.is_complex else maths).exp(x - shift), shift
 
 
 _SHIFTED_SUM = Fold(
     lambda type: [*SUM.initial(type), (-math.inf, float64)],
     lambda a, b: [a[0] + b[0], maximum(a[1], b[1])],
-    lambda state, count: [maths.log(state[0]) + state[1]],
+    lambda state, count: [(complex_plane if state[0].type.is_complex else maths).log(state[0]) + state[1]],
 )
 _logsumexp = Reduction(
     "logsumexp", _SHIFTED_SUM, _shifted_exponential, lambda grad, x, result: grad * (x - result).exp().conj()
