@@ -59,6 +59,12 @@ def test_values_and_two_derivatives(layer, reference):
     check_gradients(lambda x: layer(x * 1), [x], order=2)
 
 
+def test_silu_of_complex_numbers():
+    z = Array(9).draw(np.random.default_rng(0), "complex128")
+    assert_matches(F.silu(z), wide(z) / (1 + np.exp(-wide(z))))
+    check_gradients(F.silu, [z], order=2)
+
+
 def test_gelu_gradient_in_float32():
     x = rl.arange(-12, 12, 1e-3, requires_grad=True)
     F.gelu(x).sum().backward()

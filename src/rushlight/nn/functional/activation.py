@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 from rushlight.codegen import Value, at_least, at_most, fma, maths, select
+from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.ops import activations
 from rushlight.ops.activations import celu_, hardshrink, prelu, relu_, rrelu_, selu_, sigmoid, threshold_
-from rushlight.ops.base import REAL, function, wrap_dim
+from rushlight.ops.base import INEXACT, REAL, function, wrap_dim
 from rushlight.ops.base.elementwise import Activation
 from rushlight.ops.conversion import check_fits
 from rushlight.ops.trigonometry import tanh
@@ -45,8 +46,12 @@ def _gelu_tanh_curvature(x: Tensor) -> Tensor:
     return _bell(inner) * (2 * slope + x * (6 * _CUBIC * x - (inner / 2).tanh() * slope * slope))
 
 
+def _silu_divisor(x: Value) -> Value:
+    return 1 + (complex_plane.exp(-x) if x.type.is_complex else maths.exp(-x))
+
+
 def _silu_backward(grad: Value, x: Value) -> Value:
-    gate = maths.sigmoid(x)
+    gate = 1 / _silu_divisor(x)
     return grad * gate * fma(x, 1 - gate, 1)
 
 
@@ -82,7 +87,11 @@ _GELU = {
     "tanh": Activation("gelu", lambda x: x / _gelu_tanh_divisor(x), _gelu_tanh_backward, _gelu_tanh_curvature),
 }
 _silu = Activation(
-    "silu", lambda x: x / (1 + maths.exp(-x)), _silu_backward, lambda x: _bell(x) * (2 - x * (x / 2).tanh())
+    "silu",
+    lambda x: x / _silu_divisor(x),
+    _silu_backward,
+    lambda x: _bell(x) * (2 - x * (x / 2).tanh()),
+    accepts=INEXACT,
 )
 _mish = Activation("mish", lambda x: x * _mish_gates(x)[0], _mish_backward, _mish_curvature)
 _leaky_relu, _leaky_relu_by_result = (
