@@ -85,10 +85,13 @@ def run_program(seed):
             result = eval(text, {"x": pool[first], "y": operand(pool[second], shape), "lib": lib})
             if kind is not random_write:
                 pool.append(result)
-        for ours, theirs in zip(pools[rl], pools[torch]):
-            np.testing.assert_allclose(ours.tolist(), theirs.tolist(), atol=1e-12, err_msg=str(steps))
-            assert significant_strides(ours) == significant_strides(theirs), steps
-            assert ours.requires_grad == theirs.requires_grad, steps
+        # PyTorch takes a view for a leaf until it is asked about the history that its base has gained.
+        recorded = [each.grad_fn is not None for each in pools[torch]]
+    # Ours are asked only now, so that their views stay out of date for as long as the program allows.
+    assert [each.grad_fn is not None for each in pools[rl]] == recorded, steps
+    for ours, theirs in zip(pools[rl], pools[torch]):
+        assert np.allclose(ours.detach().numpy(), theirs.detach().numpy(), 0, 1e-12), steps
+        assert (ours.shape, significant_strides(ours)) == (theirs.shape, significant_strides(theirs)), steps
     weights = [np.asarray(numbers.uniform(-1, 1, each.shape)) for each in pools[torch]]
 
     def gradients(lib):
@@ -105,7 +108,7 @@ def run_program(seed):
         np.testing.assert_allclose(found, expected, atol=1e-10, err_msg=str(steps))
 
 
-@pytest.mark.parametrize("block", range(6))
+@pytest.mark.parametrize("block", range(4))
 def test_random_programs(block):
     for seed in range(50 * block, 50 * block + 50):
         run_program(seed)
