@@ -31,10 +31,10 @@ def _construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: devices.devic
     """Integers or a `Size` give an unset tensor; a sequence is copied; a tensor or a storage is shared."""
     if size is not None and args:
         raise TypeError("expected either data or size=, but got both")
-    data = args[0] if len(args) == 1 else Size(args or ((0,) if size is None else size))
+    data: Any = args[0] if len(args) == 1 else Size(args or ((0,) if size is None else size))
     if isinstance(data, Tensor):
-        if data.dtype is not dtype:
-            raise TypeError(f"expected a tensor of dtype {dtype}, but got one of {data.dtype}: convert it with to()")
+        if data.dtype is not dtype or data.device is not device:
+            raise TypeError(f"expected a tensor of {dtype} on {device}, but got {data.dtype} on {data.device}")
         return aliased(data)
     if hasattr(data, "_storage"):
         if getattr(data, "dtype", dtype) is not dtype:
@@ -51,7 +51,9 @@ def _construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: devices.devic
 
 
 def __new__(cls: type[Tensor], *args: Any, device: devices.DeviceLike = None, size: Any = None) -> Tensor:
-    dtype = args[0].dtype if len(args) == 1 and isinstance(args[0], Tensor) else dtypes.get_default_dtype()
+    dtype = dtypes.get_default_dtype()
+    if len(args) == 1 and isinstance(args[0], Tensor):
+        dtype, device = args[0].dtype, device or args[0].device
     made = _construct(args, dtype, devices.resolve(device or "cpu"), size)
     return made if cls is Tensor else as_subclass(made, cls)
 

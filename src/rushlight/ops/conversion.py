@@ -73,7 +73,7 @@ class Convert(Primitive):
     def gradient(self, call: Call, grad: Tensor, *, layout: Layout) -> Gradients:
         return (grad,)
 
-    def label(self, source: Layout, *, layout: Layout) -> str:  # type: ignore[override]
+    def label(self, source: Layout, *, layout: Layout) -> str:
         return "clone" if source.dtype is layout.dtype and source.device is layout.device else "to_copy"
 
 
@@ -81,7 +81,7 @@ class Assign(Primitive):
     """`Convert` into a tensor that exists. That tensor is an operand too, so that its old history gets zeros."""
 
     writes_in_place = True
-    check_devices = Convert.check_devices  # type: ignore[assignment]
+    check_devices = Convert.check_devices
 
     def into(self, target: Tensor, source: Any) -> Tensor:
         """The call, at once if it has a plan, no overlap to consider and no history to record."""

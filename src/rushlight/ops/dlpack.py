@@ -116,7 +116,7 @@ def _consumed(capsule: Any, may_copy: bool) -> Tensor:
         raise BufferError(f"no dtype has the DLPack type code, bits and lanes {kind}")
     description.code = _CODES[_CARRIERS[dtype.itemsize]]
     try:
-        bits = np.from_dlpack(_Offer(capsule))  # type: ignore[arg-type]
+        bits = np.from_dlpack(_Offer(capsule))
     finally:
         description.code = kind[0]
     if min(bits.strides, default=0) < 0 and not may_copy:

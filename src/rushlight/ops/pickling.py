@@ -23,7 +23,8 @@ def _state(input: Tensor) -> Any:
     """The attributes that users and subclasses have added, in the form that `pickle` restores."""
     if type(input).__getstate__ is not object.__getstate__:
         return input.__getstate__()
-    attributes, slots = object.__getstate__(input)  # type: ignore[misc]
+    state: Any = object.__getstate__(input)
+    attributes, slots = state
     added = {name: value for name, value in slots.items() if name not in Tensor.__slots__}
     return (attributes, added) if added else attributes
 

@@ -112,8 +112,8 @@ def __len__(input: Tensor) -> int:
 
 for _each in (size, stride, dim, numel, element_size, storage_offset, is_contiguous, is_floating_point, is_complex):
     attach(_each.__name__, _each)
-for _each in (is_signed, is_same_size, dim_order, get_device, __len__):
-    attach(_each.__name__, _each)
+for _other in (is_signed, is_same_size, dim_order, get_device, __len__):
+    attach(_other.__name__, _other)
 attach("ndimension", dim)
 attach("nelement", numel)
 attach("itemsize", property(element_size), element_size, "property")

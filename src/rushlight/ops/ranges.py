@@ -11,6 +11,7 @@ from rushlight.codegen import Value, float64, select
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.ops.base import Pointwise, function
 from rushlight.ops.creation import Options, make
+from rushlight.ops.sequences import PYTHON_TYPES
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
 
@@ -36,7 +37,7 @@ def _number(value: Any) -> Any:
         return value
     if isinstance(value, Tensor):
         return value.item()
-    return (bool, int, float, complex)[dtypes.of_number(type(value)).kind](value)
+    return PYTHON_TYPES[dtypes.of_number(type(value)).kind](value)
 
 
 def _tabulated(formula: Pointwise, wide: dtypes.dtype, result: Tensor, *numbers: Any) -> Tensor:

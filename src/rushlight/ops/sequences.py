@@ -15,12 +15,13 @@ from rushlight.ops.conversion import check_fits
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout, Shape
 
-# As `struct` and `array` spell them.
-TYPE_CODES = {
-    dtypes.bool: "?", dtypes.int8: "b", dtypes.uint8: "B", dtypes.int16: "h", dtypes.uint16: "H", dtypes.int32: "i",
+# As `array` spells them.
+_TYPE_CODES = {
+    dtypes.int8: "b", dtypes.uint8: "B", dtypes.int16: "h", dtypes.uint16: "H", dtypes.int32: "i",
     dtypes.uint32: "I", dtypes.int64: "q", dtypes.uint64: "Q", dtypes.float32: "f", dtypes.float64: "d",
 }  # fmt: skip
-_NUMBERS, _LISTS = frozenset([bool, int, float, complex]), frozenset([list, tuple])
+PYTHON_TYPES: tuple[Any, ...] = (bool, int, float, complex)  # by kind
+_NUMBERS, _LISTS = frozenset(PYTHON_TYPES), frozenset([list, tuple])
 _PLAIN = _NUMBERS | _LISTS
 _MOST_DIMENSIONS = 128
 
@@ -45,7 +46,7 @@ def _plain(data: Any, seen: set[dtypes.dtype], depth: int = 0) -> Any:
     if isinstance(data, numbers.Complex):
         dtype = dtypes.of_number(type(data))
         seen.add(dtype)
-        return (bool, int, float, complex)[dtype.kind](data)
+        return PYTHON_TYPES[dtype.kind](data)
     if isinstance(data, (str, bytes)):
         raise (ValueError if depth else TypeError)(f"invalid data type {type(data).__name__!r}: expected numbers")
     if isinstance(data, Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
@@ -90,9 +91,9 @@ def _packed(values: list[Any], dtype: dtypes.dtype) -> tuple[array.array[Any], d
         return array.array("B", map(bool, values)), dtype
     if dtype.is_complex:
         return array.array("d", [part for value in values for part in (value.real, value.imag)]), dtypes.complex128
-    dtype = dtype if dtype in TYPE_CODES else dtypes.float64
+    dtype = dtype if dtype in _TYPE_CODES else dtypes.float64
     try:
-        return array.array(TYPE_CODES[dtype], values), dtype
+        return array.array(_TYPE_CODES[dtype], values), dtype
     except (OverflowError, TypeError):
         if dtype.is_floating_point or any(isinstance(value, complex) for value in values):
             raise
@@ -101,7 +102,7 @@ def _packed(values: list[Any], dtype: dtypes.dtype) -> tuple[array.array[Any], d
             raise ValueError(f"Overflow when unpacking the integer {value}")
         check_fits(value, dtype)
     wrap = None if dtype.is_signed else 1 << dtype.element.bits
-    return array.array(TYPE_CODES[dtype], [int(value) % wrap if wrap else int(value) for value in values]), dtype
+    return array.array(_TYPE_CODES[dtype], [int(value) % wrap if wrap else int(value) for value in values]), dtype
 
 
 def from_sequences(data: Any, dtype: dtypes.dtype | None) -> Tensor:

@@ -57,7 +57,7 @@ class Squeeze(View):
         kept = [dim for dim, size in enumerate(source.shape) if size != 1 or dim not in chosen]
         return source.viewed([source.shape[dim] for dim in kept], [source.strides[dim] for dim in kept]), 0
 
-    gradient = Reshape.gradient  # type: ignore[assignment]
+    gradient = Reshape.gradient
 
 
 class Unsqueeze(View):
@@ -66,7 +66,7 @@ class Unsqueeze(View):
         stride = shape[dim] * strides[dim] if dim < source.ndim else 1
         return source.viewed((*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:])), 0
 
-    gradient = Reshape.gradient  # type: ignore[assignment]
+    gradient = Reshape.gradient
 
 
 class Permute(View):

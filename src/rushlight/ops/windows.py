@@ -31,7 +31,7 @@ class Window(NamedTuple):
     step: int
     dilation: int = 1
 
-    def count(self, length: int) -> int:  # type: ignore[override]
+    def fitting(self, length: int) -> int:
         """How many windows fit."""
         return (length - self.dilation * (self.size - 1) - 1) // self.step + 1
 
@@ -40,11 +40,11 @@ def _windowed(source: Layout, windows: Sequence[Window]) -> Layout:
     shape, strides = list(source.shape), list(source.strides)
     for window in windows:
         length, stride = shape[window.dim], strides[window.dim]
-        if window.size < 0 or min(window.step, window.dilation) <= 0 or window.count(length) < 1:
+        if window.size < 0 or min(window.step, window.dilation) <= 0 or window.fitting(length) < 1:
             raise RuntimeError(
                 f"windows of size {window.size} and step {window.step} do not fit a dimension of size {length}"
             )
-        shape[window.dim], strides[window.dim] = window.count(length), stride * window.step
+        shape[window.dim], strides[window.dim] = window.fitting(length), stride * window.step
         shape.append(window.size)
         strides.append(stride * window.dilation)
     return source.viewed(shape, strides)
@@ -84,7 +84,7 @@ class OverlapAdd(Primitive):
             return kernels.pointwise.plan(formula, [into], [into, piece])
 
         # A pass takes as much of every window as it can without two of them meeting.
-        widths, passes = [max(1, each.step // each.dilation) for each in windows], []
+        widths, passes = [max(1, each.step // each.dilation) for each in windows], list[Any]()
         for starts in itertools.product(*[range(0, each.size, width) for each, width in zip(windows, widths)]):
             shifts = [sum(map(int.__mul__, starts, each.strides[layout.ndim :])) * unit for each in (target, values)]
             passes.append((plan(*[min(w, each.size - s) for each, w, s in zip(windows, widths, starts)]), *shifts))

@@ -47,7 +47,7 @@ def fold(
     (windows, rows, columns), stacked = _patches(kernel_size, dilation, padding, stride), _batched(input, 3)
     height, width = expand_setting("output_size", output_size, 2)
     padded, patch = (height + 2 * rows, width + 2 * columns), [each.size for each in windows]
-    counts = [each.count(length) for each, length in zip(windows, padded)]
+    counts = [each.fitting(length) for each, length in zip(windows, padded)]
     channels, left_over = divmod(stacked.shape[1], math.prod(patch))
     if left_over or min(counts) < 1 or stacked.shape[2] != math.prod(counts):
         raise RuntimeError(
