@@ -108,3 +108,8 @@ def test_dlpack_refusals():
         rl.ones(2, requires_grad=True).__dlpack__()
     with pytest.raises(RuntimeError, match="read-only"):
         rl.from_dlpack(np.frombuffer(b"abcd", np.uint8)).zero_()
+
+
+def test_membership():
+    assert 2 in rl.tensor([[1, 2]])
+    assert 3 not in rl.tensor([[1, 2]])

@@ -46,6 +46,8 @@ class TensorMethods:
         'Whether the only element is not zero.'
     def __complex__(self) -> builtins.complex:
         ...
+    def __contains__(self, element: typing.Any) -> builtins.bool:
+        ...
     def __deepcopy__(self, memo: builtins.dict[builtins.int, typing.Any]) -> typing.Self:
         ' In place.'
     def __div__(self, other: typing.Any) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import numbers
 from collections.abc import Callable
 from operator import index
 from typing import Any
@@ -203,6 +204,12 @@ def is_nonzero(input: Tensor) -> bool:
     return bool(item(input))
 
 
+def __contains__(input: Tensor, element: Any) -> bool:
+    if not isinstance(element, (Tensor, numbers.Number)):
+        raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but got {type(element).__name__}")
+    return item((input == element).any())
+
+
 def _number(input: Tensor) -> Any:
     if input._layout.numel != 1:
         raise ValueError("only one element tensors can be converted to Python scalars")
@@ -244,5 +251,6 @@ def __array_wrap__(input: Tensor, array: Any, context: Any = None, return_scalar
 
 
 attach("__bool__", is_nonzero)
+attach("__contains__", __contains__)
 for _each in (is_nonzero, __int__, __float__, __complex__, __index__, __array__, __array_wrap__):
     attach(_each.__name__, _each)
