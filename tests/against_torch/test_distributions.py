@@ -60,10 +60,7 @@ MAKERS = {
 }
 PLAIN_TRANSFORMS = "Abs Exp Sigmoid Softplus Tanh Softmax StickBreaking CorrCholesky LowerCholesky PositiveDefinite"
 TRANSFORMS = {
-    **{
-        name: lambda d, new, name=name: getattr(d, f"{name}Transform")()
-        for name in PLAIN_TRANSFORMS.split()
-    },
+    **{name: lambda d, new, name=name: getattr(d, f"{name}Transform")() for name in PLAIN_TRANSFORMS.split()},
     "Power": lambda d, new: d.ComposeTransform([d.ExpTransform(), d.PowerTransform(new(POSITIVE, 3))]),
     "Affine": lambda d, new: d.AffineTransform(new(REAL, 3), new(REAL, 3), 1).inv,
     "Reshape": lambda d, new: d.ReshapeTransform((3, 3), (9,)),

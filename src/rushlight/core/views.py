@@ -72,7 +72,7 @@ def view_shortcut(primitive: View, general: Callable[..., Any], read: Callable[.
         if kwargs or intercepted:
             return general(input, *args, **kwargs)
         try:
-            found = known.get((input._layout, args), False)
+            found: Any = known.get((input._layout, args), False)
         except TypeError:  # a list
             found = None
         if not found:

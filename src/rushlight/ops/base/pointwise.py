@@ -137,7 +137,7 @@ class Update(Primitive):
         super().__init__(name)
         self.formula, self.writes = formula, writes
 
-    def __call__(self, *operands: Any, **attributes: Any) -> None:  # type: ignore[override]
+    def __call__(self, *operands: Any, **attributes: Any) -> None:
         if intercepted and thread.interceptors["primitive"]:
             return intercept("primitive", self, operands, attributes)
         layouts, arguments, has_history = gather(operands)
