@@ -7,11 +7,12 @@ from typing import Any
 
 from rushlight.core.modes import intercept, intercepted, thread
 from rushlight.core.nodes import Gradients, Node, next_sequence
+from rushlight.core.reuse import run_reusing
 from rushlight.core.saved import FREED, Packed, Saved, check_recordable_write, note_write, record_write
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.kernels import Kernels
 from rushlight.runtime import devices, dtypes, plans
-from rushlight.runtime.launch import Run, nothing
+from rushlight.runtime.launch import Preparable, Run, nothing
 from rushlight.runtime.layouts import Layout
 
 
@@ -95,7 +96,11 @@ class Primitive:
         if plan.output is not None:
             result = allocate(plan.output)
             results = (result,)
-            status = plan.run(result._storage.address, *arguments)
+            run: Any = plan.run
+            if run.__class__ is Preparable:
+                status = run_reusing(run, operands[run.position - 1], [result._storage.address, *arguments])
+            else:
+                status = run(result._storage.address, *arguments)
         else:
             result = results = tuple([layout and allocate(layout) for layout in plan.outputs])
             status = plan.run(*[None if each is None else each._storage.address for each in results], *arguments)

@@ -14,7 +14,7 @@ from collections.abc import Callable
 LARGE = 1 << 17
 HUGE_PAGE = 1 << 21
 _SMALL_IDLE_BYTES = 64 << 20
-_PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+PHYSICAL_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
 
 _libc = ctypes.CDLL(None)
 _libc.aligned_alloc.argtypes, _libc.aligned_alloc.restype = [ctypes.c_size_t, ctypes.c_size_t], ctypes.c_void_p
@@ -90,7 +90,7 @@ class _Heap:
         self.mappings: dict[int, mmap.mmap] = {}
         self.idle: dict[int, LargeBin] = {}  # oldest first
         self.live = self.peak = self.idle_bytes = 0
-        self.most_idle_bytes = _PHYSICAL_BYTES // 8
+        self.most_idle_bytes = PHYSICAL_BYTES // 8
 
     def map(self, size: int) -> int | None:
         alignment = HUGE_PAGE if size >= HUGE_PAGE else mmap.PAGESIZE

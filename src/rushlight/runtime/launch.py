@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeAlias
 
 from rushlight.codegen import (
     Index,
@@ -32,6 +32,24 @@ from rushlight.runtime.storage import Storage
 
 # Takes addresses and scalars, and returns the launch's status: 0 or None unless the kernel reported something.
 Run: TypeAlias = Callable[..., "int | None"]
+
+
+class Preparable(NamedTuple):
+    """A run that is quicker with one operand in another form, such as a packed weight, which the caller may keep.
+
+    `prepare` makes that form from the address at `position` among the run's arguments, and `prepared` takes the
+    form's address there instead. Both runs give the same bits. Equal `form`s of the same memory are interchangeable.
+    """
+
+    plain: Run
+    prepared: Run
+    prepare: Callable[[int], Storage]
+    position: int
+    form: Hashable
+
+    def __call__(self, *arguments: Any) -> int | None:
+        return self.plain(*arguments)
+
 
 _MOST_WORDS = 256
 _METH_FASTCALL = 0x80

@@ -25,6 +25,8 @@ class Storage:
     # Defaults live on the class, so that making a storage sets as little as it can.
     address = 0
     arena: Any = None  # the shared memory that this is, if any
+    derived: dict[Any, Any]  # from the contents, as they were when `writes` was `derived_at`
+    derived_at = -1
     device = devices.cpu
     exposed = False
     filename: str | None = None  # the file that writes reach, if any

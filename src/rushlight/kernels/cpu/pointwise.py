@@ -25,7 +25,7 @@ from rushlight.runtime.launch import Run, prepare, prepare_brief
 from rushlight.runtime.layouts import Layout, dense_strides
 
 
-def _apply(
+def apply(
     formula: Formula,
     streams: Sequence[Stream],
     ports: Sequence[Port],
@@ -45,14 +45,14 @@ def _apply(
 def flat(size: Index, block: Index, arguments: Arguments, *, formula: Formula, streams: tuple[Stream, ...]) -> None:
     ports, start = [Port(stream, arguments) for stream in streams], task() * block
     offsets: list[Operand] = [0 if stream.access == "broadcast" else start for stream in streams]
-    _apply(formula, streams, ports, offsets, [1] * len(ports), at_most(block, size - start))
+    apply(formula, streams, ports, offsets, [1] * len(ports), at_most(block, size - start))
 
 
 @kernel
 def strided(tiling: Tiling, arguments: Arguments, *, formula: Formula, streams: tuple[Stream, ...]) -> None:
     ports = [Port(stream, arguments) for stream in streams]
     for offsets, strides, length in rows(tiling, len(ports)):
-        _apply(formula, streams, ports, offsets, strides, length)
+        apply(formula, streams, ports, offsets, strides, length)
 
 
 def plan(formula: Formula, outputs: Sequence[Layout], operands: Sequence[Described]) -> Run:
