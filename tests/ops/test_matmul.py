@@ -5,6 +5,8 @@ import pytest
 from records import Array, Case, Record, assert_matches, checking, wide
 
 import rushlight as rl
+from rushlight.kernels.cpu import epilogue, matmul
+from rushlight.kernels.formulas import Formula
 
 
 def added(input, left, right, beta=1, alpha=1):
@@ -69,6 +71,38 @@ def test_any_size_in_either_memory_order(sizes):
         )
         bias = Array(columns).draw(random, "float32")
         assert_matches(rl.addmm(bias, left, right), wide(left) @ wide(right) + wide(bias))
+
+
+def scaled_residual(product, residual, scale):
+    return product * scale + residual
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "dtype"),
+    [
+        ((4, 4), (4, 4), "float32"),
+        ((1, 300), (300, 70), "float32"),
+        ((70, 300), (300, 1), "float32"),
+        ((3, 0), (0, 5), "float32"),
+        ((3, 40_000), (40_000, 5), "float32"),
+        ((3, 7, 9), (3, 9, 33), "float32"),
+        ((2, 103, 1100), (1100, 331), "float32"),
+        ((9, 20), (20, 33), "bfloat16"),
+    ],
+)
+def test_an_epilogue_meets_each_element_once_it_is_final(left, right, dtype):
+    random = np.random.default_rng(0)
+    left, right, bias = (Array(*shape).draw(random, dtype) for shape in (left, right, right[-1:]))
+    product = rl.nn.functional.linear(left, right.t(), bias) if right.ndim == 2 else left @ right + bias
+    out, residual = rl.empty_like(product), Array(*product.shape).draw(random, dtype)
+    formula = Formula(scaled_residual, (out.dtype.element.computed,) * 3)
+    bind = epilogue.plan(formula, [out._layout], [out._layout, out._layout, float])
+    run = matmul.plan(*(each._layout for each in (out, left, right, bias)), finishing=True)
+    addresses = [each.data_ptr() for each in (out, left, right, bias)]
+    run(*addresses, bind(out.data_ptr(), out.data_ptr(), residual.data_ptr(), 3.0))
+    assert_matches(out, wide(product) * 3 + wide(residual))
+    run(*addresses, None)
+    assert_matches(out, wide(product))
 
 
 def test_zero_beta_ignores_nan():

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rushlight.codegen import (
+    Arguments,
     Field,
     Pointer,
     Record,
@@ -18,12 +19,15 @@ from rushlight.codegen import (
     at_most,
     blocks,
     branches,
+    int64,
     kernel,
     loop,
     scratch,
     task,
+    when,
 )
 from rushlight.kernels.cpu import copy, pointwise, reduce
+from rushlight.kernels.cpu.epilogue import afterwards, finish
 from rushlight.kernels.cpu.iteration import Axes, ceiling, collapse, divide, even_block, table_of
 from rushlight.kernels.cpu.packing import pack_panels
 from rushlight.kernels.cpu.temporaries import computed, through_copies
@@ -96,7 +100,18 @@ def _strips(work: Product, left: Pointer, rows: Value, depth: Value) -> Iterator
 
 
 @kernel
-def matmul(work: Product, out: Pointer, left: Pointer, right: Pointer, addend: Pointer, *, element: Type) -> None:
+def matmul(
+    work: Product,
+    out: Pointer,
+    left: Pointer,
+    right: Pointer,
+    addend: Pointer,
+    more: Arguments,
+    *,
+    element: Type,
+    finishing: bool,
+) -> None:
+    epilogue = more.pointer(int64) if finishing else None
     rest, row = divide(task(), work.row_blocks)
     batch, column = divide(rest, work.column_blocks)
     batch, row, column = batch * work.batch_block, row * work.row_block, column * work.column_block
@@ -113,6 +128,9 @@ def matmul(work: Product, out: Pointer, left: Pointer, right: Pointer, addend: P
                 opening = Rows(shifted(addend, addend_at + (row + first) * work.addend_row + column), work.addend_row)
                 initial = results.or_at_first(start == 0, opening)
                 multiply(results, strip, panels, count, columns, depth, initial=initial, left_step=step)
+                if epilogue is not None:
+                    with when(start + depth == work.depth):
+                        finish(epilogue, out_at + (row + first) * work.columns + column, work.columns, count, columns)
 
 
 def _cut(batches: int, rows: int, columns: int, depth: int, most_columns: int, width: int) -> tuple[int, int, int]:
@@ -135,7 +153,7 @@ def _cut(batches: int, rows: int, columns: int, depth: int, most_columns: int, w
     return even_block(batches, _PARALLEL_WORK // (work + 4096)), *min(cuts, key=estimate)
 
 
-def _plan_tiled(out: Layout, left: Layout, right: Layout, addend: Layout | None) -> Run:
+def _plan_tiled(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool) -> Run:
     element, batch, (rows, columns), depth = out.dtype.element, out.shape[:-2], out.shape[-2:], left.shape[-1]
     strides = [each.strides_for(out.shape) if each else (0,) * out.ndim for each in (out, left, right, addend)]
     left_depth, right_depth, right_column = strides[1][-1], *strides[2][-2:]
@@ -169,7 +187,7 @@ def _plan_tiled(out: Layout, left: Layout, right: Layout, addend: Layout | None)
     )
     tasks = ceiling(count, batch_block) * work.row_blocks * work.column_blocks
     room = depth_block * (column_block + _PACKED_ROWS // TILE_ROWS * _STRIP_WIDTH) * element.size
-    return prepare(matmul, tasks, work.table(), scratch=room, element=element)
+    return prepare(matmul, tasks, work.table(), scratch=room, element=element, finishing=finishing)
 
 
 def _times(left: Value, right: Value) -> Value:
@@ -198,8 +216,13 @@ def _usable(operand: Layout) -> Layout:
     return operand if lengths and dtype is operand.dtype else operand.new(operand.shape, dtype)
 
 
-def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None) -> Run:
-    """`out = left @ right + addend`. `out` is contiguous, and the operands' batches and the addend broadcast to it."""
+def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool = False) -> Run:
+    """`out = left @ right + addend`. `out` is contiguous, and the operands' batches and the addend broadcast to it.
+
+    With `finishing`, the run takes an epilogue as its last argument.
+    """
+    if finishing and (not left.shape[-1] or 1 in out.shape[-2:] or computed(out.dtype) is not out.dtype):
+        return afterwards(plan(out, left, right, addend), out)
     if not left.shape[-1]:
         fill = copy.plan(out, addend or int)
         return lambda out, left, right, addend: fill(out, addend or 0)
@@ -209,4 +232,5 @@ def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None) -> Run
     if addend is not None and (addend.dtype is not dtype or addend.strides_for(out.shape)[-1] != 1):
         spread = addend.new((*addend.shape[:-1], out.shape[-1]), dtype)
     wanted = [out.like(dtype), _usable(left), _usable(right), spread]
-    return through_copies(_plan_tiled(*wanted), [out, left, right, addend], wanted)  # type: ignore[arg-type]
+    last = [int] * finishing
+    return through_copies(_plan_tiled(*wanted, finishing), [out, left, right, addend, *last], [*wanted, *last])  # type: ignore[arg-type]
