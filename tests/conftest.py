@@ -10,8 +10,8 @@ from rushlight.codegen.routines import Routine
 from rushlight.codegen.targets import TARGETS
 
 KERNEL_TESTS = {
-    "attention", "classification", "convolution", "indexing", "language", "maths", "matmul", "norms", "pooling",
-    "random", "reductions", "scans", "values", "writes",
+    "attention", "classification", "convolution", "convolution_kernels", "indexing", "language", "maths", "matmul",
+    "norms", "pooling", "random", "reductions", "scans", "values", "writes",
 }  # fmt: skip
 
 compiled = set()

@@ -8,6 +8,7 @@ from typing import Any
 from rushlight.codegen import (
     Field,
     Index,
+    Indices,
     Pointer,
     Record,
     Table,
@@ -22,6 +23,7 @@ from rushlight.codegen import (
     vector_lanes,
 )
 from rushlight.kernels.cpu import reduce
+from rushlight.kernels.cpu.epilogue import finish
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
 from rushlight.kernels.cpu.packing import copy_rows, fill, gather_lanes, scatter_lanes
 from rushlight.kernels.cpu.temporaries import computed
@@ -180,6 +182,8 @@ def stage(
 @subroutine
 def unstage(
     layout: Images,
+    out: Pointer,
+    epilogue: Indices,
     image: Pointer,
     channels: Index,
     top: Index,
@@ -190,18 +194,21 @@ def unstage(
     *,
     element: Type,
 ) -> None:
-    """Copy staged rows of `width` pixels into an image's rows from `top`, dropping the pixels past its edge."""
+    """Copy staged rows of `width` pixels into an image's rows from `top`, as far as its edge, and finish them."""
     own, row = layout.width, width * pitch
     target = image + top * own * layout.pixel_stride
+    offset = (target.address - out.address) // element.size
     for planar in branches((layout.channel_stride != 1) & (layout.pixel_stride == 1)):
         if planar:
             scatter_lanes(target, layout.channel_stride, channels, rows * own, staged, row, pitch, own, element=element)
+            finish(epilogue, offset, layout.channel_stride, channels, rows * own)
         else:
             for number in loop(rows):
                 pixels = target + number * own * layout.pixel_stride
                 copy_rows(
                     pixels, layout.pixel_stride, channels, staged + number * row, pitch, channels, own, element=element
                 )
+            finish(epilogue, offset, layout.pixel_stride, rows * own, channels)
 
 
 class Regions:

@@ -7,6 +7,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rushlight.codegen import (
+    Indices,
     Kernel,
     Pointer,
     Span,
@@ -84,6 +85,7 @@ def forward(
     input: Pointer,
     weight: Pointer,
     bias: Pointer,
+    epilogue: Indices,
     *,
     element: Type,
 ) -> None:
@@ -101,12 +103,20 @@ def forward(
                 total.value = fma(window[Span(offset, lanes)], taps[tap], total.value)
         for total, pixel in zip(sums, numbers):
             scratch(element)[Span(work.dense + pixel * lanes, lanes)] = total.value
-    unstage_dense(work, band, outputs, out, first, count)
+    unstage_dense(work, band, outputs, out, epilogue, first, count)
 
 
 @kernel
 def input_gradient(
-    work: Summed, inputs: Images, outputs: Images, out: Pointer, grad: Pointer, weight: Pointer, *, element: Type
+    work: Summed,
+    inputs: Images,
+    outputs: Images,
+    out: Pointer,
+    grad: Pointer,
+    weight: Pointer,
+    epilogue: Indices,
+    *,
+    element: Type,
 ) -> None:
     (number, first, count), lanes = _own_channels(work, element), vector_lanes(element)
     band, taps, corners = Band(work, number), _taps(work, weight, first, count), Pointer.at(work.corners, int64)
@@ -119,7 +129,7 @@ def input_gradient(
             for pixel in loop(block, block + size):
                 place = Span(corners[pixel], lanes)
                 sums[place] = fma(dense[Span(pixel * lanes, lanes)], factor, sums[place])
-    unstage_input(work, band, inputs, out, first, count)
+    unstage_input(work, band, inputs, out, epilogue, first, count)
 
 
 @kernel

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from rushlight.codegen import (
     Field,
     Index,
+    Indices,
     Pointer,
     Span,
     Table,
@@ -123,10 +124,24 @@ def stage_dense(
     return dense
 
 
-def unstage_dense(work: Direct, band: Band, layout: Images, out: Pointer, filter: Value, count: Value) -> None:
+def unstage_dense(
+    work: Direct, band: Band, layout: Images, out: Pointer, epilogue: Indices, filter: Value, count: Value
+) -> None:
     for number, image in band.each_image(layout, out, filter):
         place = scratch(out.type) + (work.dense + number * band.rows * layout.width * work.dense_pitch)
-        unstage(layout, image, count, band.top, band.rows, place, layout.width, work.dense_pitch, element=out.type)
+        unstage(
+            layout,
+            out,
+            epilogue,
+            image,
+            count,
+            band.top,
+            band.rows,
+            place,
+            layout.width,
+            work.dense_pitch,
+            element=out.type,
+        )
 
 
 def _streamed(out: Rows, left: Rows, panel: Pointer, rows: Value, columns: Value, depth: Value, initial: Rows) -> None:
@@ -184,6 +199,7 @@ def forward(
     input: Pointer,
     packed: Pointer,
     bias: Pointer,
+    epilogue: Indices,
     *,
     element: Type,
 ) -> None:
@@ -199,7 +215,7 @@ def forward(
                 row = tap * work.channels + start
                 so_far = results.or_at_first(row == 0, opening)
                 _streamed(results, windows, panel + row * panel_width(element), pixels, count, depth, so_far)
-        unstage_dense(work, band, outputs, out, group * work.filters + filter, count)
+        unstage_dense(work, band, outputs, out, epilogue, group * work.filters + filter, count)
 
 
 def band_pixels(problem: Problem, elements_per_pixel: int, total: int) -> int:
@@ -235,16 +251,38 @@ def rows_reaching(work: Direct, band: Band, outputs: Images) -> tuple[Value, Val
     return first, at_least(last - first, 0), (first * work.stride - origin) * work.padded_width * work.pitch
 
 
-def unstage_input(work: Direct, band: Band, layout: Images, out: Pointer, channel: Value, count: Value) -> None:
+def unstage_input(
+    work: Direct, band: Band, layout: Images, out: Pointer, epilogue: Indices, channel: Value, count: Value
+) -> None:
     own = scratch(out.type) + ((work.reach - 1) * work.padded_width + work.left_padding) * work.pitch
     for number, image in band.each_image(layout, out, channel):
         place = own + number * work.image_pitch
-        unstage(layout, image, count, band.top, band.rows, place, work.padded_width, work.pitch, element=out.type)
+        unstage(
+            layout,
+            out,
+            epilogue,
+            image,
+            count,
+            band.top,
+            band.rows,
+            place,
+            work.padded_width,
+            work.pitch,
+            element=out.type,
+        )
 
 
 @kernel
 def input_gradient(
-    work: Direct, inputs: Images, outputs: Images, out: Pointer, grad: Pointer, packed: Pointer, *, element: Type
+    work: Direct,
+    inputs: Images,
+    outputs: Images,
+    out: Pointer,
+    grad: Pointer,
+    packed: Pointer,
+    epilogue: Indices,
+    *,
+    element: Type,
 ) -> None:
     group, band, first = own_task(work)
     top, rows, offset = rows_reaching(work, band, outputs)
@@ -258,7 +296,7 @@ def input_gradient(
             for start, depth in blocks(work.filters, work.depth_block):
                 block = panel + (tap * work.filters + start) * panel_width(element)
                 _streamed(sums, Rows(dense + start, work.dense_pitch), block, pixels, count, depth, sums)
-        unstage_input(work, band, inputs, out, group * work.channels + channel, count)
+        unstage_input(work, band, inputs, out, epilogue, group * work.channels + channel, count)
 
 
 def describe_input_gradient(work: Direct, problem: Problem, pitch: int, dense_pitch: int) -> Regions:

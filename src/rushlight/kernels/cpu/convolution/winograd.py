@@ -214,6 +214,7 @@ def convolve(
     input: Pointer,
     weight: Pointer,
     bias: Pointer,
+    epilogue: Indices,
     *,
     element: Type,
 ) -> None:
@@ -253,7 +254,19 @@ def convolve(
         rows = at_most(4 * band.rows, outputs.height - 4 * band.top)
         for image_number, image in band.each_image(outputs, out, group * work.filters + filter):
             place = memory + image_number * 16 * work.band_rows * work.columns * width
-            unstage(outputs, image, filters, 4 * band.top, rows, place, 4 * work.columns, width, element=element)
+            unstage(
+                outputs,
+                out,
+                epilogue,
+                image,
+                filters,
+                4 * band.top,
+                rows,
+                place,
+                4 * work.columns,
+                width,
+                element=element,
+            )
 
 
 @kernel
@@ -344,7 +357,7 @@ def plan_forward(problem: Problem) -> Run:
 
 def plan_input_gradient(problem: Problem) -> Run:
     run = _plan_convolve(problem, problem.output, problem.input, [2 - each for each in problem.padding], flipped=True)
-    return lambda out, grad, weight: run(out, grad, weight, None)
+    return lambda out, grad, weight, epilogue: run(out, grad, weight, None, epilogue)
 
 
 def plan_weight_gradient(problem: Problem) -> Run:
