@@ -58,6 +58,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
+    "geometric",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "utils",
@@ -82,6 +83,7 @@ if _typing.TYPE_CHECKING:
         cuda,
         distributions,
         fft,
+        geometric,
         jit,
         linalg,
         mps,
