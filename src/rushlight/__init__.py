@@ -54,6 +54,7 @@ half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64
 chalf, cfloat, cdouble = complex32, complex64, complex128
 newaxis = None
+Storage = FloatStorage
 return_types = _importlib.import_module("rushlight.return_types")  # not the module of that name in ops
 
 # Imported on first use, which keeps `import rushlight` quick.
@@ -61,7 +62,7 @@ _SUBPACKAGES = (
     "geometric",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
-    "utils",
+    "cpu", "signal", "storage", "utils",
 )  # fmt: skip
 _LAZY_MEMBERS = {
     "amp.autocast_mode": (
@@ -70,6 +71,13 @@ _LAZY_MEMBERS = {
     ),
     "amp.grad_scaler": ("GradScaler",),
     "autograd.anomaly_mode": ("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"),
+    "accelerator": ("get_device_module",),
+    "nn.native": (
+        "affine_grid_generator", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "ctc_loss",
+        "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "hinge_embedding_loss", "kl_div", "margin_ranking_loss",
+        "native_batch_norm", "native_channel_shuffle", "native_dropout", "native_group_norm", "native_layer_norm",
+        "norm_except_dim", "poisson_nll_loss", "triplet_margin_loss",
+    ),
 }  # fmt: skip
 
 if _typing.TYPE_CHECKING:
@@ -80,6 +88,7 @@ if _typing.TYPE_CHECKING:
         backends,
         compat,
         compiler,
+        cpu,
         cuda,
         distributions,
         fft,
@@ -91,15 +100,19 @@ if _typing.TYPE_CHECKING:
         optim,
         overrides,
         profiler,
+        signal,
         special,
+        storage,
         testing,
         types,
         utils,
         xpu,
     )
+    from rushlight.accelerator import get_device_module
     from rushlight.amp.autocast_mode import *
     from rushlight.amp.grad_scaler import GradScaler
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
+    from rushlight.nn.native import *
 else:
 
     def __getattr__(name):

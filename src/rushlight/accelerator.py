@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
+from types import ModuleType
 from typing import Any, NoReturn
 
 from rushlight.cuda import device_count, empty_cache, is_available
+from rushlight.runtime import devices
 
 __all__ = [
     "current_accelerator", "current_device_index", "device_count", "empty_cache", "is_available", "set_device_index",
@@ -22,3 +25,11 @@ def current_device_index(*args: Any, **kwargs: Any) -> NoReturn:
 
 
 set_device_index = synchronize = current_device_index
+
+
+def get_device_module(device: devices.DeviceLike = None) -> ModuleType:
+    """The module of a type of device, such as `rushlight.cuda`. The default is the CPU's."""
+    kind = "cpu" if device is None else devices.device(device).type
+    if kind not in ("cpu", "cuda", "mps", "xpu"):
+        raise RuntimeError(f"get_device_module(): the device {kind!r} has no module")
+    return importlib.import_module(f"rushlight.{kind}")

@@ -169,5 +169,5 @@ def test_weight_replaced_before_backward():
     layer = nn.LayerNorm(40)
     result = layer(rl.ones(2, 40))
     layer.weight.data = rl.ones(1)
-    with pytest.raises(RuntimeError, match="changed shape"):
+    with pytest.raises(RuntimeError, match=r"has become a .* of shape \[1\]"):
         result.sum().backward()

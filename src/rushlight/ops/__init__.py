@@ -36,6 +36,7 @@ from rushlight.ops.masks import *
 from rushlight.ops.matmul import *
 from rushlight.ops.matrices.cholesky import *
 from rushlight.ops.matrices.functions import *
+from rushlight.ops.matrices.iterative import *
 from rushlight.ops.matrices.lowrank import *
 from rushlight.ops.matrices.lu import *
 from rushlight.ops.matrices.orthogonal import *
@@ -74,6 +75,7 @@ from rushlight.ops.storages import *
 from rushlight.ops.strides import *
 from rushlight.ops.subclasses import *
 from rushlight.ops.subscripts import *
+from rushlight.ops.sundries import *
 from rushlight.ops.tapers import *
 from rushlight.ops.trigonometry import *
 from rushlight.ops.view_copies import *

@@ -93,6 +93,11 @@ class tensortype(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cpu
 
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+        return getattr(Tensor, name)
+
     def __repr__(cls) -> str:
         return f"<class 'torch.{cls.__name__}'>"
 

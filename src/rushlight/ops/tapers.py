@@ -15,7 +15,7 @@ from rushlight.runtime import dtypes
 __all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
 
 
-def _sampled(shape: Callable[[Tensor], Tensor], length: int, periodic: bool, options: Options) -> Tensor:
+def sampled_window(shape: Callable[[Tensor], Tensor], length: int, periodic: bool, options: Options) -> Tensor:
     """`shape` gives the height at places from -1 to 1."""
     result = make([length], 1, **options)
     if not result.is_floating_point():
@@ -31,7 +31,7 @@ def hamming_window(
     window_length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **options: Unpack[Options]
 ) -> Tensor:
     """`alpha + beta cos(pi x)`, for x from -1 to 1."""
-    return _sampled(lambda x: alpha + beta * (math.pi * x).cos(), window_length, periodic, options)
+    return sampled_window(lambda x: alpha + beta * (math.pi * x).cos(), window_length, periodic, options)
 
 
 @function
@@ -43,7 +43,7 @@ def hann_window(window_length: int, periodic: bool = True, **options: Unpack[Opt
 @function
 def blackman_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
     """`0.42 + 0.5 cos(pi x) + 0.08 cos(2 pi x)`, for x from -1 to 1."""
-    return _sampled(
+    return sampled_window(
         lambda x: 0.42 + 0.5 * (math.pi * x).cos() + 0.08 * (math.tau * x).cos(), window_length, periodic, options
     )
 
@@ -51,12 +51,12 @@ def blackman_window(window_length: int, periodic: bool = True, **options: Unpack
 @function
 def bartlett_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
     """`1 - |x|`, for x from -1 to 1."""
-    return _sampled(lambda x: 1 - x.abs(), window_length, periodic, options)
+    return sampled_window(lambda x: 1 - x.abs(), window_length, periodic, options)
 
 
 @function
 def kaiser_window(window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[Options]) -> Tensor:
     """`I0(beta sqrt(1 - x²)) / I0(beta)`, for x from -1 to 1."""
-    return _sampled(
+    return sampled_window(
         lambda x: (beta * (1 - x * x).sqrt()).i0() / x.new_full((), beta).i0(), window_length, periodic, options
     )

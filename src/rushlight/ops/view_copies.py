@@ -2,19 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import operator, wrap_dim
+from rushlight.ops.base import function, operator, wrap_dim
 from rushlight.ops.formats import contiguous_format
+from rushlight.ops.strides import view_as_complex, view_as_real
 
-__all__ = ["as_strided_scatter", "diagonal_scatter", "narrow_copy", "select_scatter", "slice_scatter"]
+__all__ = [
+    "alias_copy", "as_strided_copy", "as_strided_scatter", "detach_copy", "diagonal_copy", "diagonal_scatter",
+    "expand_copy", "narrow_copy", "permute_copy", "select_copy", "select_scatter", "slice_copy", "slice_scatter",
+    "split_copy", "split_with_sizes_copy", "squeeze_copy", "t_copy", "transpose_copy", "unbind_copy", "unfold_copy",
+    "unsqueeze_copy", "view_as_complex_copy", "view_as_real_copy", "view_copy",
+]  # fmt: skip
 
 
 def _overwrite(view: Tensor, src: Tensor) -> None:
     if view.shape != src.shape:
         raise RuntimeError(f"expected src to have the size {list(view.shape)} of its place, but got {list(src.shape)}")
     view.copy_(src)
+
+
+def _sliced(input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    return input[(slice(None),) * wrap_dim(dim, input.ndim) + (slice(start, end, step),)]
+
+
+def _copying(name: str, view: Callable[..., Any] | None = None) -> Callable[..., Any]:
+    """The function `name_copy`, from the method of that name unless another `view` is given."""
+
+    def definition(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        found = (view or getattr(Tensor, name))(input, *args, **kwargs)
+        if isinstance(found, Tensor):
+            return found.clone(memory_format=contiguous_format)
+        return tuple(each.clone(memory_format=contiguous_format) for each in found)
+
+    definition.__name__, definition.__doc__ = f"{name}_copy", f"A contiguous copy of `{name}`."
+    return function(definition)
+
+
+as_strided_copy, detach_copy, diagonal_copy = map(_copying, ("as_strided", "detach", "diagonal"))
+expand_copy, permute_copy, select_copy, split_copy = map(_copying, ("expand", "permute", "select", "split"))
+split_with_sizes_copy, squeeze_copy, t_copy = map(_copying, ("split_with_sizes", "squeeze", "t"))
+transpose_copy, unbind_copy, unfold_copy = map(_copying, ("transpose", "unbind", "unfold"))
+unsqueeze_copy, view_copy = map(_copying, ("unsqueeze", "view"))
+alias_copy, slice_copy = _copying("alias", lambda input: input), _copying("slice", _sliced)
+view_as_complex_copy = _copying("view_as_complex", view_as_complex)
+view_as_real_copy = _copying("view_as_real", view_as_real)
 
 
 @operator
@@ -37,7 +71,7 @@ def slice_scatter(
 ) -> Tensor:
     """A copy with `src` at `start:end:step` along a dimension."""
     result = input.clone()
-    _overwrite(result[(slice(None),) * wrap_dim(dim, input.ndim) + (slice(start, end, step),)], src)
+    _overwrite(_sliced(result, dim, start, end, step), src)
     return result
 
 

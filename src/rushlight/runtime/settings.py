@@ -7,12 +7,12 @@ from typing import Any
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_deterministic_debug_mode", "get_float32_matmul_precision",
     "is_deterministic_algorithms_warn_only_enabled", "set_deterministic_debug_mode", "set_float32_matmul_precision",
-    "use_deterministic_algorithms",
+    "get_num_interop_threads", "set_flush_denormal", "set_num_interop_threads", "use_deterministic_algorithms",
 ]  # fmt: skip
 
 _DEBUG_MODES = ("default", "warn", "error")
 _PRECISIONS = ("highest", "high", "medium")
-_settings: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest"}
+_settings: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest", "interop_threads": 1}
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -54,3 +54,20 @@ def set_float32_matmul_precision(precision: str) -> None:
 def get_float32_matmul_precision() -> str:
     """The value last given to `set_float32_matmul_precision`."""
     return _settings["precision"]
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """False, which says that subnormal numbers cannot be flushed to zero: they are always kept."""
+    return False
+
+
+def set_num_interop_threads(count: int, /) -> None:
+    """Set the size of the pool for running operators side by side. None is needed: each runs on its caller's thread."""
+    if count <= 0:
+        raise RuntimeError(f"set_num_interop_threads expects a positive integer, but got {count}")
+    _settings["interop_threads"] = count
+
+
+def get_num_interop_threads() -> int:
+    """The value last given to `set_num_interop_threads`."""
+    return _settings["interop_threads"]

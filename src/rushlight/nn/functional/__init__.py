@@ -21,3 +21,10 @@ from rushlight.ops.convolution import *
 from rushlight.ops.distances import cosine_similarity, pairwise_distance, pdist
 from rushlight.ops.matmul import linear
 from rushlight.ops.products import bilinear
+from rushlight.ops.sundries import conv_tbc
+from rushlight.overrides import (
+    handle_torch_function,
+    has_torch_function,
+    has_torch_function_unary,
+    has_torch_function_variadic,
+)

@@ -1,0 +1,3 @@
+"""Signal processing."""
+
+from rushlight.signal import windows
