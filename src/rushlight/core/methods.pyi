@@ -18,6 +18,7 @@ import rushlight.ops.slicing
 import rushlight.ops.stacking
 import rushlight.ops.statistics
 import rushlight.ops.storages
+import rushlight.ops.sundries
 import rushlight.ops.views
 import rushlight.runtime.devices
 import rushlight.runtime.dtypes
@@ -1033,8 +1034,12 @@ class TensorMethods:
         'The same elements in another shape: a view if the strides allow, and otherwise a copy. One size may be -1.'
     def reshape_as(self, other: Tensor) -> Tensor:
         '`reshape` to the shape of `other`.'
+    def resize(self, *sizes: rushlight.ops.sundries.Sizes) -> Tensor:
+        'An old name for `reshape`.'
     def resize_(self, *sizes: rushlight.ops.memory.Sizes, size: rushlight.ops.memory.Sizes | None = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'Read the same storage as a packed tensor of another shape. If that takes more, the new part is not set.'
+    def resize_as(self, tensor: Tensor) -> Tensor:
+        'An old name for `reshape_as`.'
     def resize_as_(self, the_template: Tensor, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`resize_` to the shape of another tensor.'
     def resolve_conj(self) -> Tensor:
@@ -1237,6 +1242,12 @@ class TensorMethods:
         'The distinct elements, or slices along `dim`, always sorted. No NaN equals another.'
     def unique_consecutive(self, return_inverse: builtins.bool = ..., return_counts: builtins.bool = ..., dim: builtins.int | None = ...) -> typing.Any:
         '`unique` without sorting: one element or slice for each run of equal ones.'
+    def unsafe_chunk(self, chunks: builtins.int, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        '`chunk`, whose pieces are always safe to write to.'
+    def unsafe_split(self, split_size: builtins.int, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        '`split`, whose pieces are always safe to write to.'
+    def unsafe_split_with_sizes(self, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
+        '`split_with_sizes`, whose pieces are always safe to write to.'
     def unsqueeze(self, dim: builtins.int) -> Tensor:
         'Insert a dimension of length 1.'
     def unsqueeze_(self, dim: builtins.int) -> typing.Self:
