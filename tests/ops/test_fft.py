@@ -65,3 +65,25 @@ def test_long_single_precision_transforms():
     spectrum = rl.fft.rfft2(signal)
     assert_matches(spectrum, np.fft.rfft2(signal.double().numpy()))
     assert_matches(rl.fft.irfft2(spectrum, norm="forward"), signal * 1500)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(37, 64), (3, 21, 100), (5, 6, 126), (300, 4), (40, 39), (4, 22, 26)])
+def test_many_lines(shape, dtype):
+    """Sizes that reach the compiled kernel, with each radix and a part-filled vector, and sizes that it declines."""
+    real, imag = np.random.default_rng(0).normal(size=(2, *shape)).astype(dtype)
+    tolerance = 20 * np.finfo(dtype).eps
+    for name in ("fft", "ifft", "rfft", "irfft", "fftn", "ifft2", "rfftn", "irfft2", "hfft"):
+        for norm in (None, "ortho"):
+            for turned in (False, True):
+                signal = real if name[0] == "r" else real + 1j * imag
+                signal = signal.T.copy().T if turned else signal
+                expected = getattr(scipy.fft, name)(signal.astype(np.result_type(signal, "float64")), norm=norm)
+                found = getattr(rl.fft, name)(rl.from_numpy(signal), norm=norm).numpy()
+                assert np.abs(found - expected).max() < tolerance * np.abs(expected).max(), name
+
+
+def test_lines_do_not_mix():
+    signal = rl.ones(40, 64)
+    signal[7, 3] = np.nan
+    assert rl.fft.rfft(signal).isnan().any(1).nonzero().tolist() == [[7]]

@@ -160,3 +160,9 @@ def test_ranges_of_large_integers_are_exact():
 )
 def test_second_derivatives(change):
     check_gradients(lambda x: change(x) * change(x), [Array(4, 7).draw(np.random.default_rng(0), "float64")], order=2)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+def test_flip_of_long_rows(dtype):
+    values = (np.arange(3 * 20011) % 251).astype(dtype).reshape(3, -1)
+    assert np.array_equal(rl.from_numpy(values).flip(1).numpy(), values[:, ::-1])

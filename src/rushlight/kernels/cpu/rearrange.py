@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight.codegen import Arguments, Index, Type, Value, int64, kernel, loop, select
+from rushlight.codegen import Arguments, Index, Span, Type, Value, int64, kernel, loop, pick, select, vector_lanes
 from rushlight.kernels.cpu import copy
 from rushlight.kernels.cpu.iteration import POSITION, Stream, Tiling, collapse, rows, tile
 from rushlight.kernels.cpu.pointwise import strided
@@ -39,6 +39,19 @@ def one_by_one(
                 into[target_step * number] = out_of[source_step * number]
 
 
+@kernel
+def reversing(tiling: Tiling, arguments: Arguments, *, type: Type) -> None:
+    """Along each row, the target runs forward and the source backward."""
+    target, source, lanes = arguments.pointer(type), arguments.pointer(type), vector_lanes(type)
+    for (place, start), _, length in rows(tiling, 2):
+        whole = length & -lanes
+        for position in loop(0, whole, lanes):
+            backward = source[Span(start - position - (lanes - 1), lanes)]
+            target[Span(place + position, lanes)] = pick(backward, range(lanes)[::-1])
+        for position in loop(whole, length):
+            target[place + position] = source[start - position]
+
+
 def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
     """The run takes the addresses of the first element to write and of the first to read."""
     inner, *outer = collapse(target.shape, [target.strides, source_strides], target.order())
@@ -48,6 +61,8 @@ def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
     bits = _bits(target)
     if not is_short and inner.strides == (1, 1):
         return _plan(Formula(unchanged, (bits.dtype.element,)), bits, [bits], [source_strides])
+    if not is_short and inner.strides == (1, -1):
+        return prepare(reversing, *tile([inner, *outer]), type=bits.dtype.element)
     axes, count = (outer, inner.size) if is_short else ([inner, *outer], 1)
     return prepare(one_by_one, *tile(axes), *inner.strides, type=bits.dtype.element, count=count)
 

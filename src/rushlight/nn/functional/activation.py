@@ -226,7 +226,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 @function
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(input))`, accurate at both ends."""
-    return _logsigmoid(input)
+    return _logsigmoid(input.contiguous())  # as in PyTorch, the result is contiguous
 
 
 @function
