@@ -290,7 +290,7 @@ def _prepared(
     layouts, entries = [*values, result], grouping[-1]
     strides = [each.strides_for(each.shape)[1:] for each in layouts]
     inner, *outer = collapse(features, strides, range(len(features)))
-    outer = sorted(outer[::-1], key=lambda axis: not axis.strides[-1])
+    outer.sort(key=lambda axis: (not axis.strides[-1], -max(axis.strides)))
     recipe = Recipe(
         expression, roles, tuple(each.dtype.element for each in layouts),
         tuple(bool(stride) or inner.size == 1 for stride in inner.strides),
