@@ -39,15 +39,30 @@ def random_view(chance, shape):
 
 def random_operator(chance, shape):
     calls = ["x * y", "x + y", "y - x * 2", "x.sin()", "x.clone()", "x.contiguous()", "lib.stack([x, x])[1].clone()"]
+    calls += ["lib.where(m, x, y)", "x.masked_fill(m, 2)", "x.tanh()", "x / (y * y + 1)", "x.lerp(y, 0.25)", "x.mean()"]
     if shape:
         dim = chance.randrange(len(shape))
+        picks = f"lib.tensor({chance.choices(range(shape[dim]), k=3)})"
         calls += [f"x.sum({dim})", f"x.flip({dim})", f"lib.cat([x, y], {dim})", f"x.chunk(2, {dim})[-1] * 2"]
+        calls += [f"x.softmax({dim})", f"x.cumsum({dim})", f"x.logsumexp({dim})", f"x.index_select({dim}, {picks})"]
+        calls += [f"x.roll(2, {dim}).contiguous()", f"x[{':, ' * dim}{picks}].contiguous()"]
+    if len(shape) > 1:
+        calls += ["(x @ y.mT).contiguous()", "x.tril().contiguous()"]
     return chance.choice(calls)
 
 
 def random_write(chance, shape):
     calls = ["x.add_(y)", "x.mul_(0.5)", "x.mul_(y.clone())", "x.copy_(y)", "x.fill_(1.5)", "x.sin_()", "x.zero_()"]
-    return chance.choice(calls + ["x.__setitem__(-1, y[0].clone())"] * bool(shape))
+    calls += ["x.masked_fill_(m, 0.5)", "x.tanh_()", "x.addcmul_(y.clone(), y.clone())", "x.__setitem__(m, -1.0)"]
+    if shape:
+        dim = chance.randrange(len(shape))
+        order, picks = (
+            f"lib.tensor({draw(range(shape[dim]), k=shape[dim])})" for draw in (chance.sample, chance.choices)
+        )
+        calls += ["x.__setitem__(-1, y[0].clone())", f"x.__setitem__(({'slice(None), ' * dim}{order},), y.clone())"]
+        calls += [f"x.index_add_({dim}, {picks}, y.clone())", f"x.index_copy_({dim}, {order}, y.clone())"]
+        calls += [f"x.index_fill_({dim}, {picks}, 2)", f"x.cumsum_({dim})"]
+    return chance.choice(calls)
 
 
 def overlaps_itself(tensor):
@@ -81,8 +96,11 @@ def run_program(seed):
         ):
             continue
         steps.append((first, second, text := kind(chance, shape)))
+        mask = np.asarray(numbers.random(shape) < 0.5)
         for lib, pool in pools.items():
-            result = eval(text, {"x": pool[first], "y": operand(pool[second], shape), "lib": lib})
+            result = eval(
+                text, {"x": pool[first], "y": operand(pool[second], shape), "m": lib.tensor(mask), "lib": lib}
+            )
             if kind is not random_write:
                 pool.append(result)
         # PyTorch takes a view for a leaf until it is asked about the history that its base has gained.

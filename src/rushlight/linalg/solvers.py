@@ -145,6 +145,15 @@ def _least_squares_of_full_rank(a: Tensor, b: Tensor) -> Tensor:
     return substitute(r, q.mH @ b, upper=True) if tall else q @ substitute(r.mH, b, upper=False)
 
 
+def _least_squares_if_well_conditioned(a: Tensor, b: Tensor, tolerances: tuple[Any, Any]) -> Tensor | None:
+    """By QR, which is several times as quick as the SVD, unless a singular value is to be dropped."""
+    if a.is_meta or not a.numel() or a.shape[-2] < a.shape[-1]:
+        return None
+    q, r = factor_qr(a, mode="reduced")
+    full = significant(singular_values(r.detach()), *tolerances).all()
+    return substitute(r, q.mH @ b, upper=True).contiguous() if full else None
+
+
 @function
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> NamedResult:
     """The shortest `X` that minimises `input @ X - b`, the squared residuals, the rank and the singular values.
@@ -169,6 +178,8 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
     residuals, values = (input.new_empty(0, dtype=input.dtype.to_real()) for _ in range(2))
     if driver == "gels":
         x, rank = _least_squares_of_full_rank(input, b), input.new_empty(0, dtype=dtypes.int64)
+    elif driver == "gelsy" and (quick := _least_squares_if_well_conditioned(input, b, tolerances)) is not None:
+        x, rank = quick, input.new_full(quick.shape[:-2], input.shape[-1], dtype=dtypes.int64)
     else:
         inverse = PseudoInverse.apply(input, *tolerances, False)
         x = inverse @ b

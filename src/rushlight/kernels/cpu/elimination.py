@@ -21,6 +21,7 @@ from rushlight.codegen import (
     Variable,
     at_most,
     blocks,
+    branches,
     constant,
     fma,
     int32,
@@ -42,6 +43,7 @@ from rushlight.runtime.layouts import Layout
 
 _TILE_ROWS = 6
 _PANEL = 24
+_SHORT = 8
 _SOLVED_COLUMNS = 64
 
 
@@ -60,18 +62,24 @@ def pivot_size(value: Value) -> Value:
     return abs(value.real) + abs(value.imag)
 
 
+def _row_spans(length: Value, element: Type) -> Iterator[Span]:
+    """A short row goes an element at a time, since a load stalls on a masked store that has not yet finished."""
+    for short in branches(length <= _SHORT):
+        yield from spans(length, 1 if short else vector_lanes(element))
+
+
 def subtract_multiple(row: Pointer, factor: Value, other: Pointer, length: Value) -> None:
-    for span in spans(length, vector_lanes(row.type)):
+    for span in _row_spans(length, row.type):
         row[span] = fma(-factor, other[span], row[span])
 
 
 def divide(row: Pointer, divisor: Value, length: Value) -> None:
-    for span in spans(length, vector_lanes(row.type)):
+    for span in _row_spans(length, row.type):
         row[span] = row[span] / divisor
 
 
 def swap_rows(first: Pointer, second: Pointer, length: Value) -> None:
-    for span in spans(length, vector_lanes(first.type)):
+    for span in _row_spans(length, first.type):
         first[span], second[span] = second[span], first[span]
 
 
@@ -253,7 +261,7 @@ def cholesky(count: Index, group: Index, size: Index, matrices: Pointer, info: A
                 failed.value = select((failed.value == 0) & ~(square > 0), row + 1, failed.value)
                 diagonal[0] = root = select(failed.value == 0, maths.sqrt(square), square)
                 divide(diagonal + 1, root, select(failed.value == 0, size - row - 1, 0))
-                for span in spans(row, vector_lanes(element)):
+                for span in _row_spans(row, element):
                     (a + row * size)[span] = 0
         info.cast(int32)[matrix] = failed.value
 
