@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rushlight.codegen import (
     Index,
@@ -59,13 +59,14 @@ def gather_lanes(
     count: Index,
     *,
     element: Type,
+    stored: Type | None = None,
 ) -> None:
     """Transpose `width` source rows of `count` elements, so that element `p` of each lands in one run of `out`.
 
     That run starts at `p // inner_count * outer_stride + p % inner_count * inner_stride`. Its last vector is filled
-    out with repeats, as far as `room`.
+    out with repeats, as far as `room`. The source may be `stored` in a narrower type.
     """
-    lanes = vector_lanes(element)
+    lanes, source = vector_lanes(element), source.cast(stored or element)
     for first in loop(0, width, lanes):
         rows = [source + at_most(first + lane, width - 1) * source_stride for lane in range(lanes)]
         places = Places(outer_stride, inner_stride, inner_count)
@@ -117,13 +118,14 @@ def copy_rows(
     rows: Index,
     *,
     element: Type,
+    stored: Type | None = None,
 ) -> None:
     """Copy rows of `width` elements. The last vector of each is filled out with zeros, as far as `room`."""
-    lanes = vector_lanes(element)
+    lanes, source = vector_lanes(element), source.cast(stored or element)
     for row in loop(rows):
         for span in spans(width, lanes):
-            stored = span if span.count is None else Span(span.start, lanes, room - span.start)
-            (out + row * out_stride)[stored] = (source + row * source_stride)[span]
+            filled = span if span.count is None else Span(span.start, lanes, room - span.start)
+            (out + row * out_stride)[filled] = (source + row * source_stride)[span]
 
 
 def fill(out: Pointer, count: Operand, value: float = 0) -> None:
@@ -160,3 +162,14 @@ def pack_panels(
                 gather_lanes(
                     panels + column * depth, width, width, 1, width, start, column_stride, count, depth, element=element
                 )
+
+
+def pack_panel(panel: Pointer, source: Pointer, strides: Sequence[Value], depth: Value, columns: Value) -> None:
+    """`pack_panels` for at most one panel, whose source has been prefetched and may be of a narrower type."""
+    (depth_stride, column_stride), width = strides, panel_width(panel.type)
+    types = {"element": panel.type} | ({} if source.type == panel.type else {"stored": source.type})
+    for by_rows in branches(column_stride == 1):
+        if by_rows:
+            copy_rows(panel, width, width, source, depth_stride, columns, depth, **types)
+        else:
+            gather_lanes(panel, width, width, 1, width, source, column_stride, columns, depth, **types)

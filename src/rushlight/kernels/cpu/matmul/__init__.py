@@ -1,0 +1,100 @@
+"""Batched matrix products with an optional addend: choosing the kernel, and giving it operands that it can read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rushlight.kernels.cpu import copy, reduce
+from rushlight.kernels.cpu.epilogue import afterwards
+from rushlight.kernels.cpu.matmul import dots, tiled
+from rushlight.kernels.cpu.matmul.shares import Product
+from rushlight.kernels.cpu.temporaries import computed, through_copies
+from rushlight.kernels.formulas import SUM, Formula, unchanged
+from rushlight.runtime.launch import Preparable, Run
+from rushlight.runtime.layouts import Layout
+from rushlight.runtime.storage import Storage
+
+# The most rows or columns for which sums along the depth beat the register tile, and the least depth.
+_FEW_ROWS, _FEW_COLUMNS, _LEAST_DEPTH = 16, 12, 48
+
+
+def _flipped(matrices: Layout) -> Layout:
+    shape, strides = matrices.shape, matrices.strides
+    return matrices.viewed((*shape[:-2], shape[-1], shape[-2]), (*strides[:-2], strides[-1], strides[-2]))
+
+
+def _lies_along(operand: Layout, dim: int) -> bool:
+    return operand.strides[dim] == 1 and operand.shape[dim] > 1
+
+
+def _either(run: Run, adapt: Callable[[Run], Run]) -> Run:
+    """Adapt a run in a way that leaves the right operand alone, so that it may still be prepared."""
+    if isinstance(run, Preparable):
+        return run._replace(plain=adapt(run.plain), prepared=adapt(run.prepared))
+    return adapt(run)
+
+
+def _summed(run: Run, out: Layout, parts: Layout) -> Run:
+    """Add up the results of the parts of the depth."""
+    element = parts.dtype.element
+    add = reduce.plan(Formula(unchanged, (element,)), SUM, [out.new((1, *out.shape))], [parts], parts.shape, [0])
+
+    def summing(out: int, *operands: Any) -> int | None:
+        results = Storage(parts.nbytes)
+        return run(results.address, *operands) or add(out, results.address)
+
+    return summing
+
+
+def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool) -> Run:
+    work, dtype = Product(), out.dtype
+    work.describe(out, left, right, addend)
+    few_rows, few_columns = work.rows <= _FEW_ROWS, work.columns <= _FEW_COLUMNS
+    # The smaller operand is cheap to copy into the order that the larger one has.
+    takes_dots = _lies_along(right, -2) and few_rows if work.rows <= work.columns else _lies_along(left, -1) and few_columns
+    takes_dots = (takes_dots or work.rows == work.columns == 1) and (work.depth >= _LEAST_DEPTH or work.rows == 1)
+    if takes_dots and (dtype.itemsize >= 4 or dtype.is_floating_point):
+        family: Any = dots
+        left_read = left if _lies_along(left, -1) else left.new(left.shape)
+        right_read = right if _lies_along(right, -2) else _flipped(right.new(_flipped(right).shape))
+    else:
+        family, dtype = tiled, computed(dtype)
+        is_usable = [_lies_along(each, -1) or _lies_along(each, -2) for each in (left, right)]
+        left_read = left if is_usable[0] and left.dtype is dtype else left.new(left.shape, dtype)
+        widens = right.dtype is dtype or right.dtype.is_floating_point
+        right_read = right if is_usable[1] and widens else right.new(right.shape, dtype)
+    added = addend
+    if addend is not None and (addend.dtype is not dtype or addend.strides_for(out.shape)[-1] != (out.shape[-1] > 1)):
+        added = addend.new((*addend.shape[:-1], out.shape[-1]), dtype)
+    work.describe(out, left_read, right_read, added)
+    family.split_depth(work)
+    written = out.new(out.shape, computed(dtype) if work.parts > 1 else dtype)
+    if finishing and (work.parts > 1 or written.dtype is not out.dtype):
+        return _either(_plan_as_given(out, left, right, addend, False), lambda run: afterwards(run, out))
+
+    run = family.plan(work, right_read.dtype.element, written.dtype.element, finishing)
+    if isinstance(run, Preparable) and right_read is not right:
+        run = run.plain
+    if work.parts > 1:
+        parts, written = written.new((work.parts, *out.shape)), out
+        run = _either(run, lambda run: _summed(run, out, parts))
+    given, wanted = [out, left, right, addend, *[int] * finishing], [written, left_read, right_read, added, *[int] * finishing]
+    return _either(run, lambda run: through_copies(run, given, wanted))
+
+
+def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool = False) -> Run:
+    """`out = left @ right + addend`. `out` is contiguous, and the operands' batches and the addend broadcast to it.
+
+    With `finishing`, the run takes an epilogue as its last argument. The run may be `Preparable`.
+    """
+    if not left.shape[-1]:
+        fill = copy.plan(out, addend or int)
+        run: Run = lambda out, left, right, addend: fill(out, addend or 0)
+        return afterwards(run, out) if finishing else run
+    if out.shape[-1] == 1 < out.shape[-2] and _lies_along(left, -2):
+        # A column is also a row, which weighs the rows of the transposed matrix.
+        added = addend and _flipped(addend.viewed(out.shape, addend.strides_for(out.shape)))
+        swapped = plan(out.new(_flipped(out).shape), _flipped(right), _flipped(left), added, finishing)
+        return lambda out, left, right, *rest: swapped(out, right, left, *rest)
+    return _plan_as_given(out, left, right, addend, finishing)
