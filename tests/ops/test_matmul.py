@@ -1,3 +1,4 @@
+import ctypes
 import itertools
 
 import numpy as np
@@ -7,6 +8,7 @@ from records import Array, Case, Record, assert_matches, checking, wide
 import rushlight as rl
 from rushlight.kernels.cpu import epilogue, matmul
 from rushlight.kernels.formulas import Formula
+from rushlight.runtime.launch import Preparable
 
 
 def added(input, left, right, beta=1, alpha=1):
@@ -60,17 +62,131 @@ RECORDS = [
 test_record = checking(RECORDS)
 
 
-@pytest.mark.parametrize("sizes", [(2, 2, 2), (5, 17, 33), (7, 385, 49), (97, 3, 65), (205, 800, 531), (13, 64, 1030)])
-def test_any_size_in_either_memory_order(sizes):
-    rows, depth, columns = sizes
+def operands(sizes, flips, dtype="float32"):
+    *batch, rows, depth, columns = sizes
     random = np.random.default_rng(0)
-    for flips in itertools.product([False, True], repeat=2):
-        left, right = (
-            Array(*shape[::-1]).draw(random, "float32").t() if flip else Array(*shape).draw(random, "float32")
-            for shape, flip in zip([(rows, depth), (depth, columns)], flips)
-        )
-        bias = Array(columns).draw(random, "float32")
-        assert_matches(rl.addmm(bias, left, right), wide(left) @ wide(right) + wide(bias))
+    left, right = (
+        Array(*batch, *shape[::-1]).draw(random, dtype).mT if flip else Array(*batch, *shape).draw(random, dtype)
+        for shape, flip in zip([(rows, depth), (depth, columns)], flips)
+    )
+    return left.clone(), right.clone()
+
+
+SIZES = [
+    *[(2, 2, 2), (50, 3, 3, 1), (9001, 4, 3)],  # tiny
+    *[(rows, 385, 49) for rows in (1, 2, 3, 7, 8, 11, 16)],
+    *[(1, 700, 531), (9, 601, 1030), (13, 64, 1030), (3, 1, 70, 150)],  # few rows, large right operand
+    *[(531, 700, 1), (300, 70, 5), (2, 301, 65, 11)],  # few columns
+    *[(1, 70_001, 1), (3, 33_000, 5), (20, 5000, 30)],  # cut along the depth
+    *[(5, 17, 33), (97, 3, 65), (205, 800, 531), (431, 401, 300), (5, 19, 21, 23), (2, 40, 1, 40)],
+]
+
+
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+def test_any_size_in_either_memory_order(sizes):
+    random = np.random.default_rng(1)
+    shapes = [sizes[-1:], (sizes[-3], 1), (*sizes[:-2], sizes[-1]), ()]
+    for flips, shape in zip(itertools.product([False, True], repeat=2), shapes):
+        (left, right), addend = operands(sizes, flips), Array(*shape).draw(random, "float32")
+        found = (rl.addmm if left.ndim == 2 else rl.baddbmm)(addend, left, right)
+        assert_matches(found, wide(left) @ wide(right) + wide(addend))
+
+
+@pytest.mark.parametrize("sizes", [(1, 700, 531), (1, 40_000, 3), (40, 130, 70), (3, 3, 3)], ids=str)
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+def test_narrow_operands(sizes, dtype):
+    for flip in (False, True):
+        left, right = operands(sizes, (False, flip), dtype)
+        assert_matches(left @ right, wide(left) @ wide(right), 0.2)
+
+
+def test_a_long_dot_product_does_not_stall():
+    ones = rl.ones(2**24 + 2**10)
+    assert ones @ ones == len(ones)
+
+
+def test_the_same_bits_at_any_thread_count():
+    pairs = [operands(sizes, (flip, flip)) for sizes in SIZES for flip in (False, True)]
+    pairs += [operands(sizes, (False, True)) for sizes in SIZES]
+    before = rl.get_num_threads()
+    try:
+        rl.set_num_threads(1)
+        expected = [left @ right for left, right in pairs]
+        rl.set_num_threads(5)
+        for (left, right), product in zip(pairs, expected):
+            assert rl.equal(left @ right, product)
+    finally:
+        rl.set_num_threads(before)
+
+
+def is_packed(weight):
+    return any(form is not None for form in getattr(weight._storage, "derived", {}).values())
+
+
+def step_with(optimizer):
+    def write(weight):
+        weight.grad = rl.ones_like(weight)
+        optimizer([weight], lr=1.0).step()
+
+    return write
+
+
+WRITES = {
+    "in place": lambda weight: weight.add_(1),
+    "out": lambda weight: rl.neg(weight.clone(), out=weight),
+    "subscript": lambda weight: weight.__setitem__((3, 5), 100),
+    "index_add_": lambda weight: weight.index_add_(0, rl.tensor([1]), rl.ones(1, 300)),
+    "random": lambda weight: weight.normal_(),
+    "data": lambda weight: weight.data.mul_(2),
+    "new data": lambda weight: setattr(weight, "data", weight.data * 2),
+    "detached": lambda weight: weight.detach().zero_(),
+    "view": lambda weight: weight.t()[7].fill_(9),
+    "retyped view": lambda weight: weight.detach().view(rl.int32).zero_(),
+    "foreach": lambda weight: rl._foreach_add_([weight], 1.0),
+    "numpy": lambda weight: weight.detach().numpy().fill(3),
+    "dlpack": lambda weight: rl.from_dlpack(rl.utils.dlpack.to_dlpack(weight.detach())).fill_(3),
+    "data_ptr": lambda weight: ctypes.memset(weight.data_ptr(), 0, 4000),
+    "storage data_ptr": lambda weight: ctypes.memset(weight.untyped_storage().data_ptr(), 0, 4000),
+    "storage fill": lambda weight: weight.untyped_storage().fill_(0),
+    "storage item": lambda weight: weight.untyped_storage().__setitem__(3, 0x44),
+    "storage copy": lambda weight: weight.untyped_storage().copy_(rl.ones_like(weight).untyped_storage()),
+    "shared memory": lambda weight: ctypes.memset(weight.share_memory_()._storage.address, 0, 4000),
+    "sgd": step_with(rl.optim.SGD),
+    "adamw": step_with(rl.optim.AdamW),
+    "rmsprop": step_with(rl.optim.RMSprop),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_packed_weight_notices_every_write(write):
+    rows, weight = operands((40, 300, 170), (False, True))
+    weight = rl.nn.Parameter(weight.t().clone())
+    with rl.no_grad():
+        results = [rl.nn.functional.linear(rows, weight) for _ in range(3)]
+        assert is_packed(weight)
+        assert rl.equal(results[0], results[2])
+        write(weight)
+        expected = rl.nn.functional.linear(rows, weight.clone())
+        assert not rl.equal(expected, results[0])
+        for _ in range(3):
+            assert rl.equal(rl.nn.functional.linear(rows, weight), expected)
+
+
+def test_exposed_memory_is_never_packed():
+    rows, weight = operands((40, 300, 170), (False, False))
+    array = weight.numpy()
+    for number in range(4):
+        array[:] = number
+        assert_matches(rows @ weight, wide(rows) @ array)
+    assert not is_packed(weight)
+
+
+def test_views_of_one_storage_are_packed_apart():
+    rows, weights = operands((40, 300, 600), (False, False))
+    for _ in range(3):
+        for weight in (weights[:, :300], weights[:, 300:], weights[:, :300].t(), weights[:, ::2], weights[:, :299]):
+            assert_matches(rows @ weight, wide(rows) @ wide(weight.clone()))
+    assert is_packed(weights)
 
 
 def scaled_residual(product, residual, scale):
@@ -103,6 +219,11 @@ def test_an_epilogue_meets_each_element_once_it_is_final(left, right, dtype):
     assert_matches(out, wide(product) * 3 + wide(residual))
     run(*addresses, None)
     assert_matches(out, wide(product))
+    if isinstance(run, Preparable):
+        panels = run.prepare(addresses[run.position])
+        addresses[run.position] = panels.address
+        run.prepared(*addresses, bind(out.data_ptr(), out.data_ptr(), residual.data_ptr(), 3.0))
+        assert_matches(out, wide(product) * 3 + wide(residual))
 
 
 def test_zero_beta_ignores_nan():

@@ -89,7 +89,9 @@ class Prefetcher:
         if words is None:
             self.words[self._LINES_LEFT] = self.words[self._WORDS + self._LINES_LEFT] = 0
 
-    def want(self, start: Pointer, length: Operand, runs: Operand = 1, stride: Operand = 0, later: bool = False) -> None:
+    def want(
+        self, start: Pointer, length: Operand, runs: Operand = 1, stride: Operand = 0, later: bool = False
+    ) -> None:
         """Ask for `runs` stretches of `length` elements, `stride` apart, in place of the last such block."""
         size, block = start.type.size, self.words + later * self._WORDS
         spill = select((start.address | index(stride) * size) & LINE_BYTES - 1 == 0, 0, LINE_BYTES - size)
@@ -103,7 +105,11 @@ class Prefetcher:
 
     def fetch(self, most: Value) -> None:
         block = self.words + select(self.words[self._LINES_LEFT] > 0, 0, self._WORDS)
-        count, line, left = at_most(most, block[self._LINES_LEFT]), Variable(block[self._LINE]), Variable(block[self._LEFT_IN_RUN])
+        count, line, left = (
+            at_most(most, block[self._LINES_LEFT]),
+            Variable(block[self._LINE]),
+            Variable(block[self._LEFT_IN_RUN]),
+        )
         for _ in loop(count):
             Pointer.at(line.value, int64).prefetch(2)
             line.value += select(left.value == 1, block[self._JUMP], LINE_BYTES)
@@ -180,8 +186,10 @@ def _multiply(
     lanes, width, panels = vector_lanes(element), panel_width(element), panels.cast(stored)
     prefetcher, pace = Prefetcher(ahead), Variable(0)
     with when(prefetcher.lines_left() > 0):
-        stretches = (rows - first_row + (height - 1)) // height * (depth // _STRETCH)
-        pace.value = at_most(prefetcher.lines_left() // at_least(stretches, 1) + 1, 2 * _STRETCH)
+        stretches = (
+            (rows - first_row + (height - 1)) // height * (depth // _STRETCH) * ((columns + (width - 1)) // width)
+        )
+        pace.value = at_most(prefetcher.lines_left() // at_least(stretches, 1) + 1, 4 * _STRETCH)
 
     def fetch_row(row: Value, column: Value) -> None:
         (start,) = Rows(out, out_stride, out_offsets).pointers([at_most(row, rows - 1)])

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight.kernels.cpu import copy, reduce
 from rushlight.kernels.cpu.epilogue import afterwards
-from rushlight.kernels.cpu.matmul import dots, tiled
+from rushlight.kernels.cpu.matmul import dots, tiled, tiny
 from rushlight.kernels.cpu.matmul.shares import Product
 from rushlight.kernels.cpu.temporaries import computed, through_copies
 from rushlight.kernels.formulas import SUM, Formula, unchanged
@@ -52,10 +52,15 @@ def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | No
     work.describe(out, left, right, addend)
     few_rows, few_columns = work.rows <= _FEW_ROWS, work.columns <= _FEW_COLUMNS
     # The smaller operand is cheap to copy into the order that the larger one has.
-    takes_dots = _lies_along(right, -2) and few_rows if work.rows <= work.columns else _lies_along(left, -1) and few_columns
+    takes_dots = (
+        _lies_along(right, -2) and few_rows if work.rows <= work.columns else _lies_along(left, -1) and few_columns
+    )
     takes_dots = (takes_dots or work.rows == work.columns == 1) and (work.depth >= _LEAST_DEPTH or work.rows == 1)
-    if takes_dots and (dtype.itemsize >= 4 or dtype.is_floating_point):
-        family: Any = dots
+    if tiny.suits(work):
+        family: Any = tiny
+        left_read, right_read = left, right
+    elif takes_dots and (dtype.itemsize >= 4 or dtype.is_floating_point):
+        family = dots
         left_read = left if _lies_along(left, -1) else left.new(left.shape)
         right_read = right if _lies_along(right, -2) else _flipped(right.new(_flipped(right).shape))
     else:
@@ -79,7 +84,10 @@ def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | No
     if work.parts > 1:
         parts, written = written.new((work.parts, *out.shape)), out
         run = _either(run, lambda run: _summed(run, out, parts))
-    given, wanted = [out, left, right, addend, *[int] * finishing], [written, left_read, right_read, added, *[int] * finishing]
+    given, wanted = (
+        [out, left, right, addend, *[int] * finishing],
+        [written, left_read, right_read, added, *[int] * finishing],
+    )
     return _either(run, lambda run: through_copies(run, given, wanted))
 
 
@@ -92,9 +100,16 @@ def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finish
         fill = copy.plan(out, addend or int)
         run: Run = lambda out, left, right, addend: fill(out, addend or 0)
         return afterwards(run, out) if finishing else run
-    if out.shape[-1] == 1 < out.shape[-2] and _lies_along(left, -2):
-        # A column is also a row, which weighs the rows of the transposed matrix.
-        added = addend and _flipped(addend.viewed(out.shape, addend.strides_for(out.shape)))
-        swapped = plan(out.new(_flipped(out).shape), _flipped(right), _flipped(left), added, finishing)
-        return lambda out, left, right, *rest: swapped(out, right, left, *rest)
-    return _plan_as_given(out, left, right, addend, finishing)
+    (rows, columns), depth = out.shape[-2:], left.shape[-1]
+    if columns > _FEW_COLUMNS or min(rows, depth) <= 4 * max(columns, 4) or not _lies_along(left, -2):
+        return _plan_as_given(out, left, right, addend, finishing)
+    if finishing and columns > 1:
+        return afterwards(plan(out, left, right, addend), out)
+    # The transposed product has few rows, and reads the large operand in the order that it is stored in.
+    written = out.new(_flipped(out).shape)
+    added = addend and _flipped(addend.viewed(out.shape, addend.strides_for(out.shape)))
+    swapped = _plan_as_given(written, _flipped(right), _flipped(left), added, finishing)
+    others = [int] * (3 + finishing)
+    return through_copies(
+        lambda out, left, right, *rest: swapped(out, right, left, *rest), [out, *others], [_flipped(written), *others]
+    )

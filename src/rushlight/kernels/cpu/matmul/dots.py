@@ -41,7 +41,7 @@ _LONGEST_PART = 1 << 14
 
 def _lane_sums(vectors: Sequence[Value]) -> Value:
     """A vector of the vectors' sums. Adding them in pairs needs far fewer shuffles than one at a time."""
-    vectors, count, run = list(vectors), len(vectors), vectors[0].lanes
+    vectors, run = list(vectors), vectors[0].lanes
     while run > 1 or len(vectors) > 1:
         lanes, half = vectors[0].lanes * min(2, len(vectors)), max(run // 2, 1)
         pairs = list(zip(vectors[::2], vectors[1::2])) or [(vectors[0], vectors[0])]
@@ -69,18 +69,22 @@ def dots(
 ) -> None:
     lanes, epilogue = vector_lanes(element.computed), more.pointer(int64) if finishing else None
     for share in shares(work, out.cast(result), left, right, addend):
+        # While some columns meet all the rows, the next ones are fetched at an even pace.
+        ahead, strips = _COLUMNS * work.right_column, (share.rows + (height - 1)) // height
+        pace = select(work.rows > work.columns, 0, (strips + (lanes - 1)) // strips)
         for column, count in blocks(share.columns, _COLUMNS):
             # Past its last row or column, a tile repeats that one.
             rights = [share.right + at_most(column + n, share.columns - 1) * work.right_column for n in range(_COLUMNS)]
+            fetched = Variable(ahead)
             for first in loop(0, share.rows, height):
                 numbers = [at_most(first + row, share.rows - 1) for row in range(height)]
                 lefts = [share.left + number * work.left_row for number in numbers]
                 sums = [[Variable(constant(0, element, lanes)) for _ in rights] for _ in lefts]
-                ahead = select(work.rows > work.columns, 0, _COLUMNS * work.right_column)
                 for span in spans(share.depth, lanes):
                     vectors = [each[span] for each in rights]
                     for each in rights:
-                        (each + (ahead + span.start)).prefetch(2)
+                        (each + fetched.value).prefetch(2)
+                    fetched.value += pace
                     for source, row_sums in zip(lefts, sums):
                         factor = source[span]
                         for total, vector in zip(row_sums, vectors):

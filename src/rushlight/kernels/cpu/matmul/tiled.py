@@ -9,7 +9,6 @@ so that cut may follow the thread count.
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import Literal
 
@@ -17,11 +16,9 @@ from rushlight.codegen import (
     Address,
     Arguments,
     Field,
-    Index,
     Pointer,
     Type,
     Value,
-    Variable,
     at_most,
     blocks,
     int64,
@@ -51,14 +48,17 @@ from rushlight.runtime.storage import Storage
 
 # What fits the first-level cache, and so needs no packing. As much scratch memory comes from the stack.
 _SMALL_BYTES = 24 << 10
-_FEW_ROWS = int(os.environ.get("FEW", 16))
+_FEW_ROWS = 16
+# Beyond these, packing is too small a share of the time to repay the memory of a second copy.
 _MOST_PREPARED_ROWS = 1024
+_CHUNK, _LONGEST_CHUNK = 16 * TILE_ROWS, 32 * TILE_ROWS
 
 
 class Tiled(Product):
     """Scratch memory holds `panel_room` elements of panels, and then any transposed chunk in rows of `chunk_stride`."""
 
     depth_block: Field
+    streams: Field
     chunk: Field
     chunk_stride: Field
     panel_room: Field
@@ -72,10 +72,19 @@ def _want(prefetcher: Prefetcher, start: Pointer, first: Sequence[Value], second
 
 
 def _want_panel(prefetcher: Prefetcher, work: Tiled, share: Share, start: Value, column: Value) -> None:
-    depth, columns = at_most(work.depth_block, share.depth - start), at_most(panel_width(share.left.type), share.columns - column)
+    depth, columns = (
+        at_most(work.depth_block, share.depth - start),
+        at_most(panel_width(share.left.type), share.columns - column),
+    )
     with when(depth > 0):
         source = share.right + (start * work.right_depth + column * work.right_column)
-        _want(prefetcher, source, (depth, work.right_depth), (columns, work.right_column), later=False)
+        _want(
+            prefetcher,
+            source,
+            (depth, work.right_depth),
+            (columns, select(work.right_depth == 1, work.right_column, 1)),
+            later=False,
+        )
 
 
 def _want_chunk(prefetcher: Prefetcher, work: Tiled, share: Share, start: Value, row: Value) -> None:
@@ -127,10 +136,15 @@ def tiled(
                         panel, unpacked = room + column * work.panel_pitch, panel
                         with when(row == 0):
                             pack_panel(panel, unpacked, (work.right_depth, work.right_column), depth, columns)
-                    if source != "in place":
+                    if source == "in place":
+                        with when((work.streams != 0) & (start + depth < share.depth)):
+                            prefetcher.want(panel + depth * work.right_depth, columns, depth, work.right_depth)
+                    else:
                         ends = column + columns == share.columns
                         with when(select(ends, is_last, row == 0)):
-                            _want_panel(prefetcher, work, share, start + select(ends, depth, 0), select(ends, 0, column + width))
+                            _want_panel(
+                                prefetcher, work, share, start + select(ends, depth, 0), select(ends, 0, column + width)
+                            )
                     results = Rows(share.out.start + (row * work.columns + column), work.columns)
                     opening = Rows(shifted(share.addend.start, row * work.addend_row + column), work.addend_row)
                     multiply(
@@ -149,13 +163,13 @@ def tiled(
 
 
 @kernel
-def pack(work: Tiled, panels: Pointer, right: Address, *, element: Type, stored: Type) -> None:
+def pack(work: Tiled, panels: Pointer, right: Pointer, *, element: Type) -> None:
     column, width = task() * panel_width(element), panel_width(element)
-    source, strides = right.cast(stored) + column * work.right_column, (work.right_depth, work.right_column)
+    source, strides = right + column * work.right_column, (work.right_depth, work.right_column)
     pack_panel(panels + column * work.depth, source, strides, work.depth, at_most(width, work.columns - column))
 
 
-def _cut(work: Tiled, one_chunk: int, most_columns: int, width: int) -> None:
+def _cut(work: Tiled, most_columns: int, width: int) -> None:
     """Take the row and column blocks that an estimate of the slowest thread's time prefers."""
     threads = work.threads()
 
@@ -171,7 +185,7 @@ def _cut(work: Tiled, one_chunk: int, most_columns: int, width: int) -> None:
     cuts = {
         (row_block, even_block(work.columns, min(ceiling(work.columns, count), most), width))
         for row_block in {even_block(work.rows, ceiling(work.rows, count), TILE_ROWS) for count in counts}
-        for most in [work.columns if row_block <= one_chunk else most_columns]
+        for most in [work.columns if row_block <= _LONGEST_CHUNK else most_columns]
         for count in counts
     }
     work.cut(*min(sorted(cuts), key=estimate))
@@ -179,34 +193,40 @@ def _cut(work: Tiled, one_chunk: int, most_columns: int, width: int) -> None:
 
 def split_depth(work: Product) -> None:
     """A small result has too few blocks to share out, and each would have to fetch much of both operands."""
-    blocks = work.batch_count * ceiling(work.rows, 64) * ceiling(work.columns, 64 if work.rows > _FEW_ROWS else 256)
+    blocks = work.batch_count * ceiling(work.rows, 64) * ceiling(work.columns, 64 if work.rows > _FEW_ROWS else 1024)
     work.split_depth(min(work.depth // (1024 if work.rows > _FEW_ROWS else 256), 32 // blocks))
+
+
+def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, bool]:
+    """The blocks, and whether the right operand is read in place."""
+    work, width, size = Tiled(**vars(product)), panel_width(element), element.size
+    is_small = work.part_depth * max(work.right_depth, work.columns) * size <= _SMALL_BYTES and stored == element
+    in_place = work.right_column == 1 and (work.rows <= _FEW_ROWS or is_small)
+    # A large matrix is read in place a few rows at a time, so that memory is read nearly in order.
+    is_large = work.batch_count * work.depth * work.columns * stored.size > cache_bytes()
+    work.streams = in_place and is_large and not is_small and work.columns > 2 * width
+    work.depth_block = even_block(work.part_depth, (16 if work.rows <= 4 else 32) if work.streams else 1536 // size, 16)
+    fitting = cache_bytes() * 3 // 4 // (max(work.depth_block, 128) * size) // width * width
+    _cut(work, work.columns if in_place else fitting, width)
+    is_one_chunk = work.row_block <= _LONGEST_CHUNK
+    work.chunk = work.row_block if is_one_chunk else even_block(work.row_block, _CHUNK, _CHUNK // 2)
+    is_compact = work.left_depth * size <= max(LINE_BYTES, _SMALL_BYTES // work.part_depth)
+    work.chunk_stride = 0 if is_compact or work.left_row != 1 else padded(work.depth_block, element)
+    work.panel_pitch = 0 if is_one_chunk else work.depth_block
+    work.panel_room = 0 if in_place else work.depth_block * (width if is_one_chunk else work.column_block)
+    return work, in_place
 
 
 def plan(product: Product, stored: Type, element: Type, finishing: bool) -> Run:
     """`stored` is the right operand's type, which may be narrower than the others'."""
-    work, width, size = Tiled(**vars(product)), panel_width(element), element.size
-    is_small = work.part_depth * max(work.right_depth, work.columns) * size <= _SMALL_BYTES
-    in_place = work.right_column == 1 and (work.rows <= _FEW_ROWS or is_small and stored == element)
-    # In place, the rows of a depth block are read side by side, and the hardware follows only so many.
-    streams = in_place and not is_small and work.columns > 2 * width
-    work.depth_block = even_block(work.part_depth, int(os.environ.get("KS", 16)) if streams else int(os.environ.get("KB", 1536)) // size, 16)
-    row_bytes = max(work.depth_block, 128) * size
-    one_chunk = int(os.environ.get('OC',192))
-    _cut(work, one_chunk, work.columns if in_place else cache_bytes() * int(os.environ.get("CB", 6)) // 8 // row_bytes // width * width, width)
-    is_one_chunk = work.row_block <= one_chunk
-    work.chunk = work.row_block if is_one_chunk else even_block(work.row_block, int(os.environ.get("CH", 96)), 48)
-    walks = work.left_depth == 1 or work.left_row != 1 or work.part_depth * work.left_depth * size <= _SMALL_BYTES
-    work.chunk_stride = 0 if walks else padded(work.depth_block, element)
-    work.panel_pitch = 0 if is_one_chunk else work.depth_block
-    work.panel_room = 0 if in_place else work.depth_block * (width if is_one_chunk else work.column_block)
-    fixed = {"element": element, "height": 1 if work.rows == 1 else TILE_ROWS, "finishing": finishing}
+    (work, in_place), width, size = _blocked(product, stored, element), panel_width(element), element.size
+    fixed = {"element": element, "stored": stored, "height": 1 if work.rows == 1 else TILE_ROWS, "finishing": finishing}
 
-    def prepared(work: Tiled, stored: Type, source: str) -> Run:
+    def launch(work: Tiled, source: str) -> Run:
         room = (work.panel_room + work.chunk * work.chunk_stride) * size
-        return work.prepare(tiled, room if room > _SMALL_BYTES else 0, stored=stored, source=source, **fixed)
+        return work.prepare(tiled, room if room > _SMALL_BYTES else 0, source=source, **fixed)
 
-    plain = prepared(work, stored, "in place" if in_place else "packing")
+    plain = launch(work, "in place" if in_place else "packing")
     is_shared = work.batch_count == 1 and work.rows <= _MOST_PREPARED_ROWS
     if in_place or not is_shared or stored != element or work.depth * work.columns * size <= 4 * _SMALL_BYTES:
         return plain
@@ -215,13 +235,12 @@ def plan(product: Product, stored: Type, element: Type, finishing: bool) -> Run:
     def runs() -> tuple[Run, Run]:
         """Training never gets here, and so compiles neither."""
         packed = Tiled(**vars(work) | {"right_depth": width, "right_column": work.depth, "panel_room": 0})
-        fill = prepare(pack, ceiling(work.columns, width), work.table(), element=element, stored=stored)
-        return fill, prepared(packed, element, "packed")
+        return prepare(pack, ceiling(work.columns, width), work.table(), element=element), launch(packed, "packed")
 
     def panels(address: int) -> Storage:
         storage = Storage(ceiling(work.columns, width) * width * work.depth * size)
         runs()[0](storage.address, address)
         return storage
 
-    form = "panels", stored, work.depth, work.columns, work.right_depth, work.right_column
+    form = "panels", element, work.depth, work.columns, work.right_depth, work.right_column
     return Preparable(plain, lambda *arguments: runs()[1](*arguments), panels, 2, form)
