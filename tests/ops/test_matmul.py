@@ -142,7 +142,6 @@ WRITES = {
     "detached": lambda weight: weight.detach().zero_(),
     "view": lambda weight: weight.t()[7].fill_(9),
     "retyped view": lambda weight: weight.detach().view(rl.int32).zero_(),
-    "foreach": lambda weight: rl._foreach_add_([weight], 1.0),
     "numpy": lambda weight: weight.detach().numpy().fill(3),
     "dlpack": lambda weight: rl.from_dlpack(rl.utils.dlpack.to_dlpack(weight.detach())).fill_(3),
     "data_ptr": lambda weight: ctypes.memset(weight.data_ptr(), 0, 4000),

@@ -96,10 +96,11 @@ def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finish
 
     With `finishing`, the run takes an epilogue as its last argument. The run may be `Preparable`.
     """
+    if not left.shape[-1] and finishing:
+        return afterwards(plan(out, left, right, addend), out)
     if not left.shape[-1]:
         fill = copy.plan(out, addend or int)
-        run: Run = lambda out, left, right, addend: fill(out, addend or 0)
-        return afterwards(run, out) if finishing else run
+        return lambda out, left, right, addend: fill(out, addend or 0)
     (rows, columns), depth = out.shape[-2:], left.shape[-1]
     if columns > _FEW_COLUMNS or min(rows, depth) <= 4 * max(columns, 4) or not _lies_along(left, -2):
         return _plan_as_given(out, left, right, addend, finishing)
