@@ -71,3 +71,12 @@ def test_a_repeated_call_keeps_every_check():
         whole = rl.arange(4.0)
         assert whole[1:].add_(whole[:-1]).tolist() == [1, 3, 5]
         assert rl.add(2, other).tolist() == [3, 3, 3]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64", "complex64"])
+def test_stepped_reads_and_writes_touch_only_their_elements(dtype):
+    source, target = (np.arange(450) % 7).astype(dtype), np.ones(300, dtype)
+    expected = target.copy()
+    expected[1::2] *= source[::3]
+    rl.from_numpy(target)[1::2].mul_(rl.from_numpy(source)[::3])
+    assert np.array_equal(target, expected)

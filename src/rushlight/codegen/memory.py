@@ -75,6 +75,31 @@ class Pointer:
         else:
             self._masked("scatter", self._element(offsets), offsets.lanes, mask, self._encoded(value))
 
+    def load_every(self, stride: Operand, lanes: int) -> Value:
+        """`lanes` elements, `stride` apart. Scalar loads beat the gather instruction, which is slow on many CPUs."""
+        if self.type.is_complex:
+            parts = self.cast(self.type.component)
+            return Complex(parts.load_every(stride * 2, lanes), (parts + 1).load_every(stride * 2, lanes))
+        if lanes == 1:
+            return self[0]
+        into = emitter()
+        vector = into.zero(into.type(self._stored, lanes))
+        for lane in range(lanes):
+            loaded = into.builder.load((self + stride * lane).ir, typ=into.type(self._stored, 1), align=1)
+            vector = into.builder.insert_element(vector, loaded, into.constant(lane, int32))
+        return self._decoded(Value(vector, self._stored, lanes))
+
+    def store_every(self, stride: Operand, value: Operand, lanes: int) -> None:
+        """The inverse of `load_every`."""
+        value = self._fitted(value, lanes)
+        if self.type.is_complex:
+            for position, part in enumerate(value.parts):
+                (self.cast(self.type.component) + position).store_every(stride * 2, part, lanes)
+            return
+        stored = self._encoded(value)
+        for lane in range(lanes):
+            emitter().builder.store(pick(stored, [lane]).ir, (self + stride * lane).ir, align=1)
+
     def prefetch(self, level: int = 1) -> None:
         """Start loading this address's line into the cache of the given level. Any address is allowed."""
         into = emitter()

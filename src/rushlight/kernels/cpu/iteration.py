@@ -168,11 +168,16 @@ class Port:
             return (self.pointer + offset)[span]
         if self.access == "broadcast":
             return self.pointer[offset].splat(span.lanes)
-        return (self.pointer + (offset + span.start * stride)).gather(lane_numbers(span.lanes) * stride, span.mask)
+        first = self.pointer + (offset + span.start * stride)
+        if span.mask is None:
+            return first.load_every(stride, span.lanes)
+        return first.gather(lane_numbers(span.lanes) * stride, span.mask)
 
     def store(self, offset: Operand, stride: Operand, span: Span, value: Value) -> None:
         if self.access == "contiguous":
             (self.pointer + offset)[span] = value
+        elif span.mask is None:
+            (self.pointer + (offset + span.start * stride)).store_every(stride, value, span.lanes)
         else:
             (self.pointer + (offset + span.start * stride)).scatter(lane_numbers(span.lanes) * stride, value, span.mask)
 
