@@ -81,6 +81,7 @@ def reduce(
     streams: tuple[Stream, ...],
     along_kept: bool,
     partial: bool,
+    vectors: int,
 ) -> None:
     ports = [Port(stream, arguments) for stream in streams]
     outputs = len(ports) - len(formula.types) - formula.takes_position
@@ -89,7 +90,7 @@ def reduce(
     part, kept_start = divide(task(), work.kept_blocks)
     kept_start, reduced_start = kept_start * work.kept_block, part * work.reduced_block
     reduced_stop = at_most(reduced_start + work.reduced_block, work.reduced)
-    lanes = lanes_for(formula.types)
+    lanes = vectors * lanes_for(formula.types)
 
     def fold_elements(starts: Sequence[Value], columns: Span) -> State:
         states = [Variable(constant(number, type, lanes)) for number, type in initial]
@@ -191,12 +192,16 @@ def _plan(
         kept_blocks=ceiling(kept, kept_block),
         count=count,
     )
+    # On a long run, two vectors at once hide the latency of each merge.
+    is_light = len(initial) == 1 and all(each.access != "strided" for each in streams)
+    vectors = 2 if is_light and (kept_run if along_kept else reduced_run) >= 256 else 1
     fixed: dict[str, Any] = {
         "formula": formula,
         "fold": fold,
         "initial": initial,
         "along_kept": along_kept,
         "partial": parts > 1,
+        "vectors": vectors,
     }
     all_streams = (*streams, *[POSITION] * formula.takes_position)
     first = adapted(prepare(reduce, work.kept_blocks * parts, work.table(), streams=all_streams, **fixed), streams)

@@ -72,12 +72,13 @@ def scan(
     initial: tuple[Any, ...],
     stored: tuple[Type, ...],
     innermost: bool,
+    short: bool,
     reverse: bool,
 ) -> None:
     pointers = [arguments.pointer(type) for type in stored]
     outputs, operands = pointers[: -len(formula.types)], pointers[-len(formula.types) :]
     # Lanes along the scan regroup it, and float64 has no wider type to hide that: a sum could step backward.
-    lanes = 1 if innermost and formula.types[0].component == float64 else vector_lanes(float64)
+    lanes = 1 if innermost and (short or formula.types[0].component == float64) else vector_lanes(float64)
     neutral = [constant(number, type, lanes) for number, type in initial]
 
     def read(start: Value, span: Span, position: Value) -> State:
@@ -146,5 +147,6 @@ def plan(
         initial=tuple(fold.initial(formula.types[0])),
         stored=tuple(each.dtype.element for each in (*outputs, *operands)),
         innermost=inner == 1,
+        short=inner == 1 and length < 16,
         reverse=reverse,
     )
