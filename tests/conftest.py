@@ -11,7 +11,7 @@ from rushlight.codegen.targets import TARGETS
 
 KERNEL_TESTS = {
     "attention", "classification", "convolution", "convolution_kernels", "indexing", "language", "maths", "matmul",
-    "norms", "pooling", "random", "reductions", "scans", "values", "writes", "messages",
+    "norms", "pooling", "random", "reductions", "scans", "values", "writes", "messages", "sequence_layers",
 }  # fmt: skip
 
 compiled = set()

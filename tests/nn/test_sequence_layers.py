@@ -63,6 +63,20 @@ def test_gradients_of_two_orders(kind):
     assert rl.autograd.gradgradcheck(run, operands, fast_mode=True)
 
 
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+@pytest.mark.parametrize(("steps", "batch", "size"), [(3, 1, 21), (3, 19, 171), (2, 1, 171), (1, 5, 9)])
+def test_small_and_large_weights_agree_with_the_composed_form(kind, steps, batch, size):
+    layer = getattr(nn, kind)(3, size, bidirectional=True, dtype=rl.float64)
+    input, upstream = rl.randn(steps, batch, 3, dtype=rl.float64), rl.randn(steps, batch, 2 * size, dtype=rl.float64)
+    output, weights = layer(input)[0], list(layer.parameters())
+    expected = list(reference(kind, input[:, -1].numpy(), *(weight.detach().numpy() for weight in weights[:4])))
+    np.testing.assert_allclose(output[:, -1, :size].detach(), expected, atol=1e-12)
+    with rl.no_grad():
+        assert rl.equal(layer(input)[0], output)
+    composed = rl.autograd.grad(output, weights, upstream, create_graph=True)
+    rl.testing.assert_close(rl.autograd.grad(output, weights, upstream), composed)
+
+
 def test_results_do_not_depend_on_the_thread_count():
     layer, input, before, results = nn.GRU(3, 150), rl.randn(3, 101, 3), rl.get_num_threads(), []
     try:
