@@ -28,6 +28,7 @@ _operator_stacks: weakref.WeakValueDictionary[int, _Stack] = weakref.WeakValueDi
 class _Thread(threading.local):
     records_gradients = True
     infers = False
+    has_read_data = False  # into Python, since whoever wants to know last cleared this
     saving_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
     backward_pass: Any = None
 

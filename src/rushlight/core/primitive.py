@@ -110,6 +110,10 @@ class Primitive:
             self.record(plan, operands, attributes, results)
         return result
 
+    def planned(self, operands: Sequence[Any], attributes: dict[str, Any]) -> Plan | None:
+        """The plan that a call like this one has left."""
+        return self.plans.get((*gather(operands)[0], *attributes.items()))
+
     def _plan(self, layouts: Sequence[Any], attributes: dict[str, Any], target: Layout | None = None) -> Plan:
         inferred = self.infer(*layouts, **attributes)
         plan = Plan(layouts, inferred, nothing)

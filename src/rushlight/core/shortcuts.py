@@ -26,7 +26,7 @@ def unary_shortcut(primitive: Primitive, general: General) -> General:
         result = allocate(plan.output)
         if plan.run(result._storage.address, source._storage.address + source._offset):
             return general(source)
-        if (source._node is not None or source._base is not None) and thread.records_gradients:
+        if (source._node or (source._base is not None and source._base._node)) and thread.records_gradients:
             primitive.record(plan, operands, {}, (result,))
         return result
 
@@ -38,17 +38,22 @@ def binary_shortcut(primitive: Primitive, general: General) -> General:
     known = primitive.plans
 
     def call(left: Tensor, right: Any) -> Any:
+        if intercepted:
+            return general(left, right)
+        may_have_history: Any
         if isinstance(right, Tensor):
             plan, argument = known.get((left._layout, right._layout)), right._storage.address + right._offset
-            may_have_history = right._node is not None or right._base is not None
+            may_have_history = right._node or (right._base is not None and right._base._node)
         else:
             plan, argument, may_have_history = known.get((left._layout, right.__class__)), right, False
-        if plan is None or intercepted:
+        if plan is None:
             return general(left, right)
         result = allocate(plan.output)
         if plan.run(result._storage.address, left._storage.address + left._offset, argument):
             return general(left, right)
-        if (may_have_history or left._node is not None or left._base is not None) and thread.records_gradients:
+        if (
+            may_have_history or left._node or (left._base is not None and left._base._node)
+        ) and thread.records_gradients:
             primitive.record(plan, (left, right), {}, (result,))
         return result
 
@@ -61,12 +66,12 @@ def in_place_shortcut(primitive: Primitive, general: General) -> General:
 
     def call(target: Tensor, other: Any) -> Any:
         layout, storage = target._layout, target._storage
-        may_have_history = target._node is not None or target._base is not None
+        may_have_history = target._node or (target._base is not None and target._base._node)
         if isinstance(other, Tensor):
-            if other._storage is storage or storage.exposed:
+            if other._storage is storage or storage.exposed or intercepted:
                 return general(target, other)
             described, argument = other._layout, other._storage.address + other._offset
-            may_have_history = may_have_history or other._node is not None or other._base is not None
+            may_have_history = may_have_history or other._node or (other._base is not None and other._base._node)
         else:
             described, argument = other.__class__, other
         plan = known.get((layout, described, "into", layout))

@@ -10,7 +10,7 @@ from typing import Any
 from rushlight.codegen import Value, select
 from rushlight.codegen import values as kernel_values
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import ORDERED, Number, Pointwise, alias, function, in_place, method, operator
+from rushlight.ops.base import ORDERED, Number, Pointwise, alias, function, in_place, method, operator, repeatable
 from rushlight.ops.base.elementwise import Rounding, binary, unimplemented
 from rushlight.ops.base.pointwise import common_dtype
 from rushlight.ops.conversion import check_fits
@@ -54,6 +54,7 @@ _where: Pointwise = Pointwise(
 
 
 @function
+@repeatable
 def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None) -> Any:
     """`input` where the condition holds, and `other` elsewhere. With neither, the indices where it holds."""
     if input is None and other is None:
@@ -103,6 +104,7 @@ _masked_fill = _MaskedFill(
 
 
 @operator
+@repeatable
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`input` with `value` wherever the mask is true."""
     if not isinstance(mask, Tensor):
@@ -174,6 +176,7 @@ _clamp = Pointwise(
 
 
 @operator
+@repeatable
 def clamp(
     input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None, *, out: Tensor | None = None
 ) -> Tensor:

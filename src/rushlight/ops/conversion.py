@@ -15,7 +15,7 @@ from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described, Formula
-from rushlight.ops.base import Number, attach, function, method, operator
+from rushlight.ops.base import Number, attach, function, method, operator, repeatable
 from rushlight.ops.formats import contiguous_format, formatted, memory_format, preserve_format
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.launch import Run
@@ -56,7 +56,11 @@ class Convert(Primitive):
             return super().__call__(source, layout=layout, out=out)
         result = allocate(layout)
         plan.run(result._storage.address, source._storage.address + source._offset if is_tensor else source)
-        if is_tensor and (source._node is not None or source._base is not None) and thread.records_gradients:
+        if (
+            is_tensor
+            and (source._node or (source._base is not None and source._base._node))
+            and thread.records_gradients
+        ):
             self.record(plan, (source,), {"layout": layout}, (result,))
         return result
 
@@ -85,6 +89,8 @@ class Assign(Primitive):
 
     def into(self, target: Tensor, source: Any) -> Tensor:
         """The call, at once if it has a plan, no overlap to consider and no history to record."""
+        if intercepted:
+            return self(target, source, out=target)
         layout, storage, untracked = target._layout, target._storage, not thread.records_gradients
         if isinstance(source, Tensor):
             described, argument = source._layout, source._storage.address + source._offset
@@ -94,7 +100,7 @@ class Assign(Primitive):
             described, argument, is_plain = source.__class__, source, True
         plan = self.plans.get((layout, described, "into", layout))
         has_history = not untracked and (target if target._base is None else target._base)._node is not None
-        if plan is None or not is_plain or has_history or intercepted or storage.readonly:
+        if plan is None or not is_plain or has_history or storage.readonly:
             return self(target, source, out=target)
         plan.run(storage.address + target._offset, 0, argument)
         note_write(target)
@@ -131,6 +137,7 @@ attach("_converted", _converted)
 
 
 @operator
+@repeatable
 def clone(input: Tensor, *, memory_format: memory_format | None = preserve_format) -> Tensor:
     """A copy in new memory, through which gradients flow."""
     layout = input._layout
@@ -204,6 +211,7 @@ def zero_(input: Tensor) -> Tensor:
 
 
 @method
+@repeatable
 def to(
     input: Tensor,
     *args: Any,
@@ -282,7 +290,7 @@ def _attach_cast(name: str, dtype: dtypes.dtype) -> None:
     def cast(input: Tensor, memory_format: memory_format | None = None) -> Tensor:
         if input._layout.dtype is dtype and memory_format is None:
             return input
-        return to(input, dtype, memory_format=memory_format)
+        return to(input, dtype) if memory_format is None else to(input, dtype, memory_format=memory_format)
 
     cast.__name__, cast.__doc__ = name, f"`to({dtype.name})`."
     attach(name, cast)

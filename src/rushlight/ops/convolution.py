@@ -10,7 +10,7 @@ from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Window
-from rushlight.ops.base import Sizes, expand_setting, function
+from rushlight.ops.base import Sizes, expand_setting, function, repeatable
 from rushlight.ops.matmul import check_product_dtypes
 from rushlight.ops.slicing import stack
 from rushlight.ops.strides import view_as_complex
@@ -245,7 +245,7 @@ def _define_convolution(rank: int) -> Callable[..., Tensor]:
         return _convolve(rank, input, weight, bias, stride, padding, dilation, groups)
 
     convolution.__name__ = f"conv{rank}d"
-    return function(convolution)
+    return function(repeatable(convolution))
 
 
 def _define_transposed(rank: int) -> Callable[..., Tensor]:
@@ -268,7 +268,7 @@ def _define_transposed(rank: int) -> Callable[..., Tensor]:
         )
 
     convolution.__name__ = f"conv_transpose{rank}d"
-    return function(convolution)
+    return function(repeatable(convolution))
 
 
 conv1d, conv2d, conv3d = map(_define_convolution, (1, 2, 3))

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.ops import formats
-from rushlight.ops.base import Number, Sizes, as_sizes, finish_factory, function, method
+from rushlight.ops.base import Number, Sizes, as_sizes, finish_factory, function, method, repeatable
 from rushlight.ops.conversion import filled
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
@@ -96,18 +96,21 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[
 
 
 @function
+@repeatable
 def zeros(*sizes: Sizes, size: Sizes | None = None, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
     return _made_into(out, shape_from(sizes, size), 0, None, options)
 
 
 @function
+@repeatable
 def ones(*sizes: Sizes, size: Sizes | None = None, out: Tensor | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
     return _made_into(out, shape_from(sizes, size), 1, None, options)
 
 
 @function
+@repeatable
 def full(
     size: Sequence[int], fill_value: Tensor | Number, *, out: Tensor | None = None, **options: Unpack[Options]
 ) -> Tensor:
@@ -129,12 +132,14 @@ def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
 
 
 @function
+@repeatable
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`zeros` with the input's shape, dtype, device and memory order."""
     return make(None, 0, input, **options)
 
 
 @function
+@repeatable
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`ones` with the input's shape, dtype, device and memory order."""
     return make(None, 1, input, **options)
@@ -159,12 +164,14 @@ def new_empty_strided(input: Tensor, size: Sequence[int], stride: Sequence[int],
 
 
 @method
+@repeatable
 def new_zeros(input: Tensor, *sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
     """`zeros` with this tensor's dtype and device."""
     return make(shape_from(sizes, size), 0, input, **options)
 
 
 @method
+@repeatable
 def new_ones(input: Tensor, *sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
     """`ones` with this tensor's dtype and device."""
     return make(shape_from(sizes, size), 1, input, **options)

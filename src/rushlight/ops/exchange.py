@@ -9,6 +9,7 @@ from collections.abc import Callable
 from operator import index
 from typing import Any
 
+from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, finish_factory, function, method
 from rushlight.ops.sequences import from_numpy_dtype, from_sequences
@@ -35,6 +36,7 @@ def item(input: Tensor) -> Any:
         raise RuntimeError(f"a Tensor with {layout.numel} elements cannot be converted to Scalar")
     if layout.device is not devices.cpu:
         raise RuntimeError("a meta tensor has no value")
+    thread.has_read_data = True
     if layout.dtype in _READERS:
         return _READERS[layout.dtype](input._storage.address + input._offset).value
     if layout.dtype.is_complex:
@@ -71,6 +73,7 @@ def borrowed_array(input: Tensor) -> Any:
 
     if input._layout.device is not devices.cpu:
         raise TypeError(f"can't convert {input.device} device type tensor to numpy: it has no data on the host")
+    thread.has_read_data = True
     return np.asarray(_Exported(input))
 
 

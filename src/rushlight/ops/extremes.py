@@ -12,7 +12,7 @@ from rushlight.core.primitive import Call
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Fold, State
 from rushlight.ops.addressing import spread
-from rushlight.ops.base import Dims, Reduction, operator, restore_dims, wrap_dim, wrap_dims
+from rushlight.ops.base import Dims, Reduction, operator, repeatable, restore_dims, wrap_dim, wrap_dims
 from rushlight.ops.return_types import NamedResult, return_type
 from rushlight.runtime import dtypes
 
@@ -91,12 +91,14 @@ def _extreme(
 
 
 @operator
+@repeatable
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The largest element over the given dimensions, or over all. Ties share the gradient."""
     return _extreme(_amax, input, dim, keepdim, input.dtype)
 
 
 @operator
+@repeatable
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The smallest element over the given dimensions, or over all. Ties share the gradient."""
     return _extreme(_amin, input, dim, keepdim, input.dtype)
@@ -111,6 +113,7 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 
 
 @operator
+@repeatable
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The largest element; along `dim`, the largest `values` and their first `indices`; with a tensor, `maximum`."""
     if isinstance(dim, Tensor):
@@ -123,6 +126,7 @@ def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *
 
 
 @operator
+@repeatable
 def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The smallest element; along `dim`, the smallest `values` and their first `indices`; with a tensor, `minimum`."""
     if isinstance(dim, Tensor):
@@ -142,12 +146,14 @@ def _position(reduction: Reduction, input: Tensor, dim: int | None, keepdim: boo
 
 
 @operator
+@repeatable
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the largest element along a dimension, or in the flattened tensor."""
     return _position(_argmax, input, dim, keepdim)
 
 
 @operator
+@repeatable
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first index of the smallest element along a dimension, or in the flattened tensor."""
     return _position(_argmin, input, dim, keepdim)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rushlight.core.tensor import Tensor
 from rushlight.ops.addressing import check_index, elementwise_along, gather_at, slices_along
-from rushlight.ops.base import Sizes, as_sizes, function, operator, wrap_dim
+from rushlight.ops.base import Sizes, as_sizes, function, operator, repeatable, wrap_dim
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import broadcast_shapes
 
@@ -33,6 +33,7 @@ def check_ranks(input: Tensor, index: Tensor) -> None:
 
 
 @operator
+@repeatable
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each entry of `index`, the element at the same place but for that position along `dim`."""
     if sparse_grad:
@@ -48,6 +49,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
 
 
 @operator
+@repeatable
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a vector of indices names."""
     ndim = input._layout.ndim

@@ -9,7 +9,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.base import Number, function, in_place, operator
+from rushlight.ops.base import Number, function, in_place, operator, repeatable
 from rushlight.ops.base.syntax import attach_binary
 from rushlight.ops.slicing import stack
 from rushlight.ops.strides import view_as_complex
@@ -98,6 +98,7 @@ def _product(left: Tensor, right: Tensor, addend: Tensor | None = None, flip_rig
 
 
 @operator
+@repeatable
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product, over broadcast batches. A vector counts as a row on the left and a column on the right."""
     ranks = input._layout.ndim, other._layout.ndim
@@ -120,6 +121,7 @@ def _check_ranks(left: Tensor, right: Tensor, *ranks: int) -> None:
 
 
 @operator
+@repeatable
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     _check_ranks(input, mat2, 2, 2)
@@ -127,6 +129,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 
 
 @operator
+@repeatable
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long batches of matrices."""
     _check_ranks(input, mat2, 3, 3)
@@ -160,6 +163,7 @@ def _scaled_sum(addend: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: A
 
 
 @operator
+@repeatable
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)` for matrices."""
     _check_ranks(mat1, mat2, 2, 2)
@@ -174,6 +178,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
 
 
 @function
+@repeatable
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`: from `(*, in_features)` to `(*, out_features)`."""
     if input._layout.ndim >= 2 and weight._layout.ndim == 2:

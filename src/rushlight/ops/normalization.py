@@ -9,7 +9,7 @@ from rushlight.codegen import Value
 from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor
 from rushlight.ops import normalizers
-from rushlight.ops.base import Update, as_sizes, function
+from rushlight.ops.base import Update, as_sizes, function, repeatable
 from rushlight.ops.packing import computed_dtype, formatted_as, packed, packed_image
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
@@ -60,6 +60,7 @@ def _unbiasing(count: int) -> float:
 
 
 @function
+@repeatable
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -74,6 +75,7 @@ def layer_norm(
 
 
 @function
+@repeatable
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rushlight.codegen import Value, float64, maths
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Dims, Reduction, function, in_place, operator, wrap_dim, wrap_dims
+from rushlight.ops.base import Dims, Reduction, function, in_place, operator, repeatable, wrap_dim, wrap_dims
 from rushlight.ops.extremes import MAXIMUM, MINIMUM, shared_among_ties
 from rushlight.ops.statistics import REAL_SUM, ROOT_OF_SUM, squared_magnitude
 from rushlight.runtime import dtypes
@@ -73,6 +73,7 @@ def vector_norm(
 
 
 @operator
+@repeatable
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -104,6 +105,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 
 
 @function
+@repeatable
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """`input` divided by its norm along `dim`, or by `eps` where that is larger."""
     return input / vector_norm(input, p, dim, keepdim=True).clamp(min=eps)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Number, as_sizes, function
+from rushlight.ops.base import Number, as_sizes, function, repeatable
 from rushlight.ops.conversion import check_fits
 from rushlight.ops.rearranging import Rearrange, Stretch, Stretches
 from rushlight.runtime.layouts import Layout
@@ -79,6 +79,7 @@ def _arrangement(source: Layout, pad: tuple[int, ...], mode: str) -> tuple[Layou
 
 
 @function
+@repeatable
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: Number | None = None) -> Tensor:
     """Add positions before and after the last dimensions: `pad` is (left, right, top, bottom, ...). Negatives cut.
 

@@ -12,7 +12,7 @@ from rushlight.codegen import Value, Variable, any_lane, boolean, maths, repeat_
 from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import result_type, scaled_product
-from rushlight.ops.base import FLOATS, Number, Pointwise, in_place, operator
+from rushlight.ops.base import FLOATS, Number, Pointwise, in_place, operator, repeatable
 from rushlight.ops.base.elementwise import analytic, binary, conjugate, unary
 from rushlight.ops.base.syntax import attach_binary
 from rushlight.runtime import dtypes
@@ -83,6 +83,7 @@ _COMMON_POWERS: dict[complex, Pointwise] = {
 
 
 @operator
+@repeatable
 def pow(input: Tensor | Number, exponent: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """`input ** exponent`."""
     if isinstance(exponent, Tensor) or not isinstance(input, Tensor):

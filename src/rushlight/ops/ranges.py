@@ -4,32 +4,53 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from operator import index
 from typing import Any, Unpack
 
 from rushlight.codegen import Value, float64, select
-from rushlight.core.tensor import Tensor, allocate
-from rushlight.ops.base import Pointwise, function
+from rushlight.core.primitive import Primitive
+from rushlight.core.tensor import Tensor
+from rushlight.kernels import Kernels
+from rushlight.kernels.formulas import Formula
+from rushlight.ops.base import function, repeatable
 from rushlight.ops.creation import Options, make
 from rushlight.ops.sequences import PYTHON_TYPES
 from rushlight.runtime import dtypes
+from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
 __all__ = ["arange", "linspace", "logspace", "range"]
 
 
-def _step_from(like: Value, start: Value, step: Value, *, position: Value) -> Value:
+def _step_from(start: Value, step: Value, *, position: Value) -> Value:
     return start + step * position.to(start.type)
 
 
-def _step_from_nearer_end(like: Value, start: Value, end: Value, step: Value, last: Value, *, position: Value) -> Value:
+def _step_from_nearer_end(start: Value, end: Value, step: Value, last: Value, *, position: Value) -> Value:
     """Counting from both ends makes each of them exact."""
     ahead = position.to(float64)
     behind = last.real - ahead
     return select(ahead <= behind, start + step * ahead, end - step * behind)
 
 
-_progression, _between = Pointwise("arange", _step_from), Pointwise("linspace", _step_from_nearer_end)
+class Tabulate(Primitive):
+    """A formula of some numbers and the position, computed in a `wide` dtype and rounded once to the `layout`'s."""
+
+    differentiable_results = 0
+
+    def __init__(self, name: str, formula: Callable[..., Value]) -> None:
+        super().__init__(name)
+        self.formula = formula
+
+    def infer(self, *numbers: type, layout: Layout, wide: dtypes.dtype) -> Layout:
+        return layout
+
+    def lower(self, kernels: Kernels, outputs: Any, *numbers: type, layout: Layout, wide: dtypes.dtype) -> Run:
+        return kernels.pointwise.plan(Formula(self.formula, (wide.element,) * len(numbers)), outputs, numbers)
+
+
+_progression, _between = Tabulate("arange", _step_from), Tabulate("linspace", _step_from_nearer_end)
 
 
 def _number(value: Any) -> Any:
@@ -40,17 +61,8 @@ def _number(value: Any) -> Any:
     return PYTHON_TYPES[dtypes.of_number(type(value)).kind](value)
 
 
-def _tabulated(formula: Pointwise, wide: dtypes.dtype, result: Tensor, *numbers: Any) -> Tensor:
-    """Fill `result` with a formula of the position, computed in a wide dtype and rounded once."""
-    own = result._layout
-    like = allocate(Layout(own.shape, (0,), wide, own.device))  # gives the shape and dtype, and is never read
-    if wide is own.dtype and not result.requires_grad:
-        return formula(like, *numbers)
-    if dtypes.can_cast(wide, own.dtype):
-        formula(like, *numbers, out=result.data)
-    else:
-        result.data.copy_(formula(like, *numbers))
-    return result
+def _tabulated(formula: Tabulate, wide: dtypes.dtype, like: Tensor, *numbers: Any) -> Tensor:
+    return formula(*numbers, layout=like._layout, wide=wide).requires_grad_(like.requires_grad)
 
 
 def _delivered(result: Tensor, out: Tensor | None) -> Tensor:
@@ -65,6 +77,7 @@ def _check_bounds(start: Any, end: Any, step: Any) -> None:
 
 
 @function
+@repeatable
 def arange(
     start: Any = 0, end: Any = None, step: Any = 1, *, out: Tensor | None = None, **options: Unpack[Options]
 ) -> Tensor:

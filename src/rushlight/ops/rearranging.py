@@ -12,7 +12,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.base import Sizes, as_sizes, method, operator, wrap_dim, wrap_dims
+from rushlight.ops.base import Sizes, as_sizes, method, operator, repeatable, wrap_dim, wrap_dims
 from rushlight.ops.conversion import convert
 from rushlight.ops.creation import shape_from
 from rushlight.ops.formats import contiguous_format
@@ -192,6 +192,7 @@ def packed(view: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 @method
+@repeatable
 def repeat(input: Tensor, *sizes: Sizes, repeats: Sizes | None = None) -> Tensor:
     """Copies of this tensor side by side, the given number along each dimension. Extra counts add leading ones."""
     counts = shape_from(sizes, repeats)

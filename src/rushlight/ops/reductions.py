@@ -9,7 +9,7 @@ from rushlight.codegen import Type, Value, boolean, float64, int64, select
 from rushlight.codegen.types import complex128
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Fold
-from rushlight.ops.base import Dims, Reduction, Sizes, as_sizes, method, operator, wrap_dims
+from rushlight.ops.base import Dims, Reduction, Sizes, as_sizes, method, operator, repeatable, wrap_dims
 from rushlight.runtime import dtypes
 
 __all__ = ["all", "any", "count_nonzero", "mean", "nanmean", "nansum", "sum"]
@@ -45,6 +45,7 @@ def accumulated(input: Tensor, dtype: dtypes.dtype | None) -> tuple[Tensor, dtyp
 
 
 @operator
+@repeatable
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The sum over the given dimensions, or over all. Integers and booleans sum to int64."""
     input, dtype = accumulated(input, dtype)
@@ -52,6 +53,7 @@ def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes
 
 
 @operator
+@repeatable
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The mean over the given dimensions, or over all."""
     input = input if dtype is None else input.to(dtype)
@@ -101,18 +103,21 @@ def _logical(reduction: Reduction, input: Tensor, dim: Dims, keepdim: bool) -> T
 
 
 @operator
+@repeatable
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is not zero. The result is boolean, or uint8 if the input is."""
     return _logical(_any, input, dim, keepdim)
 
 
 @operator
+@repeatable
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero. The result is boolean, or uint8 if the input is."""
     return _logical(_all, input, dim, keepdim)
 
 
 @method
+@repeatable
 def sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
     """Sum over the dimensions along which a tensor of shape `size` would be broadcast to this one's."""
     shape, own = as_sizes(size), input._layout.shape

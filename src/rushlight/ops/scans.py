@@ -14,7 +14,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Fold, Formula, State
 from rushlight.ops.addressing import spread
-from rushlight.ops.base import in_place, operator, wrap_dim
+from rushlight.ops.base import in_place, operator, repeatable, wrap_dim
 from rushlight.ops.extremes import MAXIMUM, MINIMUM, with_position
 from rushlight.ops.reductions import PRODUCT, SUM, accumulated, wide
 from rushlight.ops.return_types import NamedResult, return_type
@@ -129,6 +129,7 @@ _cummin = Scan("cummin", _latest(MINIMUM, lambda x, y: x <= y), with_position, _
 
 
 @operator
+@repeatable
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running sum along a dimension. Integers and booleans give int64."""
     input, dtype = accumulated(input, dtype)

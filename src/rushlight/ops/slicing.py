@@ -13,7 +13,7 @@ from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.core.views import View, Views
 from rushlight.kernels import Kernels
-from rushlight.ops.base import Sizes, as_sizes, attach, function, method, operator, wrap_dim
+from rushlight.ops.base import Sizes, as_sizes, attach, function, method, operator, repeatable, wrap_dim
 from rushlight.ops.conversion import convert
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
@@ -130,6 +130,7 @@ def _lengths(size: int, length: int) -> tuple[int, ...]:
 
 
 @function
+@repeatable
 def split(tensor: Tensor, split_size_or_sections: Sizes, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last."""
     dim, size = _axis(tensor, dim)
@@ -148,6 +149,7 @@ def _split_(input: Tensor, split_size: Sizes, dim: int = 0) -> tuple[Tensor, ...
 
 
 @operator
+@repeatable
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """`split` into at most `chunks` pieces of one length, with a shorter last."""
     dim, size = _axis(input, dim)
@@ -157,6 +159,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @operator
+@repeatable
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along a dimension."""
     dim, size = _axis(input, dim, IndexError)
@@ -208,6 +211,7 @@ def _concatenation(layouts: tuple[Layout, ...], dim: int) -> dict[str, Any]:
 
 
 @function
+@repeatable
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. One-dimensional empty tensors are skipped."""
     attributes = _concatenation(_layouts_of(tensors), as_integer(dim))
@@ -234,6 +238,7 @@ def _stacking(layouts: tuple[Layout, ...], dim: int) -> dict[str, Any]:
 
 
 @function
+@repeatable
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     attributes = _stacking(_layouts_of(tensors), as_integer(dim))

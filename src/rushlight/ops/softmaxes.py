@@ -9,7 +9,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.base import operator, wrap_dim
+from rushlight.ops.base import operator, repeatable, wrap_dim
 from rushlight.ops.packing import computed_dtype, packed
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
@@ -58,12 +58,14 @@ _softmax, _log_softmax, _backward = Softmax("softmax", False), Softmax("log_soft
 
 
 @operator
+@repeatable
 def softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
     """`exp(x) / sum(exp(x))` along a dimension, after converting to `dtype` if one is given."""
     return _softmax(packed(input, dtype and dtypes.resolve(dtype)), dim=wrap_dim(dim, input.ndim))
 
 
 @operator
+@repeatable
 def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
     return _log_softmax(packed(input, dtype and dtypes.resolve(dtype)), dim=wrap_dim(dim, input.ndim))

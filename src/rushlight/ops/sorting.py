@@ -9,7 +9,7 @@ from rushlight.core.primitive import Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.ops.addressing import elementwise_along, gather_at
-from rushlight.ops.base import operator, wrap_dim
+from rushlight.ops.base import operator, repeatable, wrap_dim
 from rushlight.ops.return_types import NamedResult, return_type
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
@@ -61,6 +61,7 @@ def picked(input: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> tu
 
 
 @operator
+@repeatable
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> Tensor:
     """The indices that sort along a dimension. Equal elements keep their order, whatever `stable` says."""
     dim, length = axis_of(input, dim)
@@ -68,6 +69,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
 
 
 @operator
+@repeatable
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> NamedResult:
     """The sorted `values` along a dimension and their `indices`. Ties keep their order, whatever `stable` says."""
     dim, length = axis_of(input, dim)
@@ -81,6 +83,7 @@ def msort(input: Tensor) -> Tensor:
 
 
 @operator
+@repeatable
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> NamedResult:
     """The `k` largest or smallest `values` along a dimension and their `indices`. They always come sorted."""
     (dim, length), k = axis_of(input, dim), as_integer(k)

@@ -11,7 +11,7 @@ from rushlight.codegen import Type, Value, float64, maths, maximum, select
 from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Fold, State
-from rushlight.ops.base import Dims, Reduction, function, operator, wrap_dim, wrap_dims
+from rushlight.ops.base import Dims, Reduction, function, operator, repeatable, wrap_dim, wrap_dims
 from rushlight.ops.reductions import PRODUCT, SUM, accumulated, averaged, reduced
 from rushlight.ops.scans import delayed, running_product
 from rushlight.runtime import dtypes
@@ -74,6 +74,7 @@ def _spread(
 
 
 @operator
+@repeatable
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -87,6 +88,7 @@ def var(
 
 
 @operator
+@repeatable
 def std(
     input: Tensor,
     dim: Dims = None,

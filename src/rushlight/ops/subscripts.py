@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from operator import index as as_integer
 from typing import Any
 
+from rushlight.core.modes import intercepted
 from rushlight.core.tensor import Tensor
 from rushlight.ops.addressing import check_index, gather_at, scatter_at
-from rushlight.ops.base import Number, method, operator
+from rushlight.ops.base import Number, attach, method, operator, repeatable
 from rushlight.ops.conversion import check_fits
 from rushlight.ops.exchange import tensor
 from rushlight.ops.masks import coordinates
@@ -142,10 +143,9 @@ def _addressing(input: Tensor, indices: dict[int, Tensor]) -> tuple[list[Tensor]
 
 
 @method
+@repeatable
 def __getitem__(input: Tensor, subscript: Any) -> Tensor:
     shape = input._layout.shape
-    if subscript.__class__ is int and shape and -shape[0] <= subscript < shape[0]:
-        return take_slice(input, subscript % shape[0], dim=0, length=None, step=1)
     if subscript.__class__ is Tensor and shape and subscript._layout.ndim and subscript._layout.dtype is dtypes.int64:
         return gather_at(input, _beside(input, subscript), **_placement(len(shape), (0,), subscript._layout.ndim))
     view, indices = _apply_basic(input, subscript)
@@ -153,6 +153,18 @@ def __getitem__(input: Tensor, subscript: Any) -> Tensor:
         return view.view(shape) if view is input else view
     tensors, attributes = _addressing(view, indices)
     return gather_at(view, *tensors, **attributes)
+
+
+def _subscript(input: Tensor, subscript: Any) -> Tensor:
+    """A plain position is seldom the same twice, so it has a short path that serves them all."""
+    if subscript.__class__ is int and not intercepted:
+        shape = input._layout.shape
+        if shape and -shape[0] <= subscript < shape[0]:
+            return take_slice(input, subscript % shape[0], dim=0, length=None, step=1)
+    return __getitem__(input, subscript)
+
+
+attach("__getitem__", _subscript)
 
 
 @method

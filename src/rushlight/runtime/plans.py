@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 Plan = TypeVar("Plan")
 
 _MOST_ENTRIES = 1 << 14
+_MOST_NOTES = 1 << 10
 _filled: dict[int, dict[Any, Any]] = {}
 _entries = 0
 
@@ -22,9 +23,17 @@ def remember(table: dict[Any, Plan], key: Any, plan: Plan) -> Plan:
     return plan
 
 
+def note(table: dict[Any, Plan], key: Any, plan: Plan) -> None:
+    """`remember` for keys that hold values, which may never recur. The table has its own bound."""
+    if len(table) >= _MOST_NOTES:
+        table.clear()
+    table[key] = plan
+    _filled[id(table)] = table
+
+
 def clear() -> None:
     """Forget every plan. Call it when a setting that planners read changes."""
     global _entries
     _entries = 0
-    for table in list(_filled.values()):
-        table.clear()
+    for number in list(_filled):
+        _filled.pop(number, {}).clear()

@@ -8,7 +8,7 @@ from typing import Any
 from rushlight.core.tensor import Tensor
 from rushlight.nn._reduction import reduced, resolve_reduction
 from rushlight.ops import class_loss
-from rushlight.ops.base import function
+from rushlight.ops.base import function, repeatable
 from rushlight.ops.matmul import linear
 from rushlight.runtime import dtypes
 
@@ -23,6 +23,7 @@ def _chosen_dim(input: Tensor, dim: int | None, stacklevel: int) -> int:
 
 
 @function
+@repeatable
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """`exp(x) / sum(exp(x))` along a dimension."""
     return input.softmax(_chosen_dim(input, dim, _stacklevel), dtype)
@@ -35,6 +36,7 @@ def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
 
 
 @function
+@repeatable
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
@@ -43,6 +45,7 @@ def log_softmax(
 
 
 @function
+@repeatable
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -61,6 +64,7 @@ def nll_loss(
 
 
 @function
+@repeatable
 def cross_entropy(
     input: Tensor,
     target: Tensor,

@@ -6,7 +6,7 @@ import math
 
 from rushlight.core.tensor import Tensor
 from rushlight.ops import normalization
-from rushlight.ops.base import function
+from rushlight.ops.base import function, repeatable
 from rushlight.ops.normalization import layer_norm, rms_norm
 from rushlight.ops.pooling import avg_pool2d
 
@@ -14,6 +14,7 @@ __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_res
 
 
 @function
+@repeatable
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -37,6 +38,7 @@ def batch_norm(
 
 
 @function
+@repeatable
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:

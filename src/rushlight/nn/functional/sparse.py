@@ -7,7 +7,7 @@ import warnings
 from rushlight.core.tensor import Tensor
 from rushlight.ops import embeddings
 from rushlight.ops.addressing import check_index
-from rushlight.ops.base import function
+from rushlight.ops.base import function, repeatable
 from rushlight.ops.embeddings import one_hot
 from rushlight.ops.norms import normalize
 from rushlight.ops.ranges import arange
@@ -25,6 +25,7 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
 
 
 @function
+@repeatable
 def embedding(
     input: Tensor,
     weight: Tensor,

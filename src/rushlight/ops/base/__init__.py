@@ -10,6 +10,6 @@ from rushlight.ops.base.arguments import (
     wrap_dim,
     wrap_dims,
 )
-from rushlight.ops.base.definition import alias, attach, attribute, function, in_place, method, operator
+from rushlight.ops.base.definition import alias, attach, attribute, function, in_place, method, operator, repeatable
 from rushlight.ops.base.pointwise import ALL, FLOATS, INEXACT, INTEGRAL, NUMERIC, ORDERED, REAL, Pointwise, Update
 from rushlight.ops.base.reduction import Reduction, restore_dims

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 from rushlight.core.methods import TensorMethods
 from rushlight.core.modes import intercept, intercepted, thread
 from rushlight.core.primitive import OutputShapeError, Primitive
+from rushlight.core.replay import replaying
 from rushlight.core.shortcuts import binary_shortcut, for_pairs, in_place_shortcut, unary_shortcut
 from rushlight.core.tensor import Tensor
 from rushlight.runtime import dtypes
@@ -63,7 +64,7 @@ def _public(definition: Callable[..., Any], name: str) -> Any:
     @functools.wraps(definition)
     def public(*args: Any, **kwargs: Any) -> Any:
         if intercepted and thread.interceptors["operator"]:
-            return intercept("operator", public, args, kwargs)
+            return intercept("operator", exported, args, kwargs)
         try:
             if not kwargs:
                 return by_position(*args)
@@ -75,7 +76,8 @@ def _public(definition: Callable[..., Any], name: str) -> Any:
             raise
 
     public.__name__ = public.__qualname__ = name
-    return public
+    exported = replaying(public) if hasattr(definition, "is_repeatable") else public
+    return exported
 
 
 def _explain(error: Any, name: str, definition: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -154,6 +156,12 @@ def only_calls(primitive: Primitive, operands: int) -> Callable[[Public], Public
         return definition
 
     return mark
+
+
+def repeatable(definition: Public) -> Public:
+    """Promise that only its arguments decide which primitives a definition calls. A repeated call then skips it."""
+    definition.is_repeatable = True  # type: ignore[attr-defined]
+    return definition
 
 
 def function(definition: Callable[Parameters, Result]) -> Operator[Parameters, Result]:

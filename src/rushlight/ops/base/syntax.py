@@ -18,7 +18,7 @@ def _is_operand(value: Any) -> bool:
 
 def _accepting(apply: Callable[..., Tensor], reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
     def method(input: Tensor, other: Any) -> Tensor:
-        if not _is_operand(other):
+        if not isinstance(other, Tensor) and not _is_operand(other):
             if type(other).__name__ != "ndarray":
                 return NotImplemented
             from rushlight.ops.exchange import tensor
