@@ -26,7 +26,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-torch
-	for name in startup matmul convolution operators graphs; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in startup matmul convolution operators graphs models; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
