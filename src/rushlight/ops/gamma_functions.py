@@ -9,15 +9,19 @@ from rushlight.codegen import Value, float64, maths, select
 from rushlight.codegen.maths import bessel, gamma
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import FLOATS, Pointwise, function, in_place, method, operator
-from rushlight.ops.base.elementwise import Parametric, Unary, binary, real_function, unary, unimplemented
+from rushlight.ops.base.elementwise import Activation, Parametric, Unary, binary, real_function, unary, unimplemented
 from rushlight.ops.ranges import arange
 from rushlight.runtime import dtypes
 
 __all__ = ["digamma", "i0", "i0_", "igamma", "igammac", "lgamma", "mvlgamma", "polygamma"]
 
-_digamma: Pointwise = real_function("digamma", gamma.digamma, lambda grad, given: grad * _polygamma(given, 1))
+_digamma = Activation(
+    "digamma", gamma.digamma, lambda grad, x: grad * gamma.trigamma(x), lambda x: _polygamma(x, 2), promotes="float"
+)
 lgamma = unary(
-    real_function("lgamma", gamma.lgamma, lambda grad, given: grad * _digamma(given)),
+    Activation(
+        "lgamma", gamma.lgamma, lambda grad, x: grad * gamma.digamma(x), lambda x: _polygamma(x, 1), promotes="float"
+    ),
     "The logarithm of the gamma function's magnitude.",
 )
 digamma = unary(_digamma, "The derivative of `lgamma`.")

@@ -70,6 +70,26 @@ def digamma(given: Value) -> Value:
     return select(x == 0, copysign(math.inf, -x), patched(value, x < 0, reflected)).to(given.type)
 
 
+def trigamma(given: Value) -> Value:
+    x = given.to(float64)
+    start = select(x < 0, 1 - x, x)
+    # The sum of 1 / (start + step)^2, as one fraction.
+    above, below = start.like(0), start.like(1)
+    for step in range(9, -1, -1):
+        square = (start + step) * (start + step)
+        above, below = fma(above, square, below), below * square
+    small = start < 10
+    inverse = 1 / select(small, start + 10, start)
+    series = polynomial(inverse * inverse, list(_BERNOULLI.values()))
+    value = fma(inverse * inverse, fma(inverse, series, 0.5), inverse) + select(small, above / below, 0)
+
+    def reflected() -> Value:
+        sine = sincospi(x)[0]
+        return select(floor(x) == x, math.inf, math.pi**2 / (sine * sine) - value)
+
+    return patched(value, x < 0, reflected).to(given.type)
+
+
 def _zeta_of_positive(power: Value, start: Value) -> Value:
     """Twelve terms, and the Euler-Maclaurin formula for the rest."""
     total, term = Variable(start.like(0)), Variable(start.like(0))

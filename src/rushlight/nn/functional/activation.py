@@ -128,6 +128,12 @@ _hardswish = Activation(
     lambda grad, x: select(x <= -3, 0, select(x < 3, grad * fma(x, 1 / 3, 0.5), grad)),
     lambda x: (x.abs() < 3).to(x.dtype) / 3,
 )
+_softsign = Activation(
+    "softsign",
+    lambda x: x / (abs(x) + 1),
+    lambda grad, x: grad / (abs(x) + 1) / (abs(x) + 1),
+    lambda x: -2 * x.sign() / (x.abs() + 1) ** 3,
+)
 _softshrink = Activation(
     "softshrink",
     lambda x, width: activations.outside_band(x - maths.copysign(width, x), x, width),
@@ -278,7 +284,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 @function
 def softsign(input: Tensor) -> Tensor:
     """`input / (1 + abs(input))`."""
-    return input / (input.abs() + 1)
+    return _softsign(input) if input.dtype.is_floating_point else input / (input.abs() + 1)
 
 
 @function
