@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from operator import index
 from typing import Any
 
-from rushlight.codegen import Type, Value, at_least, float32, float64, maths, report, uint32, uint64
+from rushlight.codegen import Type, Value, at_least, float32, float64, maths, uint32, uint64
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import rejection
+from rushlight.kernels.formulas import SUM
 from rushlight.kernels.variates import Source, unit_interval
-from rushlight.ops.base import FLOATS, Pointwise, function, method, operator
+from rushlight.ops.base import FLOATS, Pointwise, Reduction, function, method, operator
 from rushlight.ops.creation import make
 from rushlight.ops.generators import Draw, Generator, draw, fill
 from rushlight.ops.random_tensors import largest, require_floats, resized
@@ -61,19 +62,13 @@ _von_mises = Draw("von_mises", rejection.von_mises, _in_float64, rejects=True)
 _gamma = Draw("standard_gamma", _positive_gamma, _in_float64, rejects=True)
 
 
-def _checked(x: Value, low: Value, high: Value) -> Value:
-    report(~((x >= low) & (x <= high)))
-    return x
-
-
-_bounded = Pointwise("check", _checked, accepts=FLOATS, fails_with=ArithmeticError())
+_count_outside = Reduction("check", SUM, lambda x, low, high: ~((x >= low) & (x <= high)))
 
 
 def _require_between(input: Tensor, low: float, high: float, need: str) -> None:
-    try:
-        _bounded(input, low, high)
-    except ArithmeticError:
-        raise RuntimeError(need) from None
+    outside = _count_outside(input, low, high, dims=tuple(range(input.ndim)), keepdim=False, results=(dtypes.int64,))
+    if not input.is_meta and outside.item():
+        raise RuntimeError(need)
 
 
 def _least_normal(dtype: dtypes.dtype) -> float:
@@ -195,11 +190,20 @@ def bernoulli(
     return _with_history(sample, _as_constant, input) if out is None else out
 
 
+def fill_poisson(target: Tensor, rate: Tensor | float, generator: Generator | None = None) -> Tensor:
+    """Overwrite a packed tensor with Poisson counts. A tensor of rates is broadcast."""
+    if isinstance(rate, Tensor):
+        _require_between(require_floats(rate), 0, math.inf, "invalid Poisson rate, expected rate to be non-negative")
+        rate = _laid_out(rate.detach(), target._layout)
+    elif not rate >= 0:
+        raise RuntimeError(f"invalid Poisson rate {rate}, expected rate to be non-negative")
+    return fill(target, _poisson, generator, rate)
+
+
 @function
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A Poisson count for each rate."""
-    _require_between(require_floats(input), 0, math.inf, "invalid Poisson rate, expected rate to be non-negative")
-    return _with_history(_sample_each(_poisson, generator, input), _as_constant, input)
+    return _with_history(fill_poisson(input.new_empty(input.shape), input, generator), _as_constant, input)
 
 
 @function
