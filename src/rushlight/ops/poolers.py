@@ -75,6 +75,14 @@ class Adaptive(NamedTuple):
         return [Window(size, outputs, adaptive=True) for size, outputs in pairs]
 
 
+def _gradient_dtype(input: Layout, pooling: Sliding | Adaptive) -> dtypes.dtype:
+    """Only where windows overlap do gradients add up, and so need more bits than a narrow input has."""
+    is_apart = isinstance(pooling, Sliding) and all(
+        (taps - 1) * dilation < stride for taps, stride, dilation in zip(pooling.taps, pooling.stride, pooling.dilation)
+    )
+    return input.dtype if is_apart else computed_dtype(input.dtype)
+
+
 def _pooled(input: Layout, pooling: Sliding | Adaptive, dtype: dtypes.dtype | None = None) -> Layout:
     windows = pooling.windows(input)
     shape = (*input.shape[: -len(windows)], *(each.outputs for each in windows))
@@ -96,7 +104,7 @@ class MaxPool(Primitive):
 
     def gradient(self, call: Call, grad: Tensor, *, pooling: Sliding | Adaptive, indices: Any) -> Gradients:
         (input,), positions = call.layouts, call.results[1]
-        dtype = computed_dtype(input.dtype)
+        dtype = _gradient_dtype(input, pooling)
         grad = packed_as(grad, positions._layout.like(dtype))
         return (_max_pool_backward(grad, positions, input=input.like(dtype), dims=len(pooling[0])),)
 
@@ -134,7 +142,7 @@ class AveragePool(Primitive):
         return kernels.pooling.plan_average(input, pooling.windows(input), backward=False, **rest)
 
     def gradient(self, call: Call, grad: Tensor, **attributes: Any) -> Gradients:
-        input = call.layouts[0].like(computed_dtype(grad.dtype))
+        input = call.layouts[0].like(_gradient_dtype(call.layouts[0], attributes["pooling"]))
         if not grad._layout.numel:
             return (grad.new_zeros(input.shape),)
         shape = grad._layout.shape
