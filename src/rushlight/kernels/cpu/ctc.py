@@ -15,10 +15,14 @@ from rushlight.codegen import (
     Span,
     Type,
     Value,
+    Variable,
     at_least,
+    constant,
     float64,
+    fold,
     int64,
     kernel,
+    lane_sum,
     leave,
     loop,
     maths,
@@ -43,6 +47,18 @@ def _log_sum(*terms: Value) -> Value:
     return largest + maths.log(sum((maths.exp(term - largest) for term in terms[1:]), maths.exp(terms[0] - largest)))
 
 
+def _normaliser(scores: Pointer, classes: Value) -> Value:
+    """The logarithm of the sum of the exponentials."""
+    lanes = vector_lanes(scores.type)
+    best, total = Variable(constant(-math.inf, scores.type, lanes)), Variable(constant(0, float64, lanes))
+    for span in spans(classes, lanes):
+        best.value = at_least(best.value, span.keep(scores[span], -math.inf))
+    largest = fold(at_least, best.value)
+    for span in spans(classes, lanes):
+        total.value += span.keep(maths.exp(scores[span] - largest)).to(float64)
+    return largest.to(float64) + maths.log(lane_sum(total.value))
+
+
 @kernel
 def recursions(
     frames: Index,
@@ -58,17 +74,26 @@ def recursions(
     extents: Indices,
     *,
     element: Type,
+    logits: bool,
 ) -> None:
-    """`extents` has each sequence's frames, its labels, and where they start in `targets`. `slopes` may be null."""
+    """`extents` has each sequence's frames, its labels, and where they start in `targets`. `slopes` may be null.
+
+    If the scores are `logits`, each frame's normaliser is kept after the rows.
+    """
     length, states, target = extents[3 * task()], 2 * extents[3 * task() + 1] + 1, targets + extents[3 * task() + 2]
     skips, future, start = (scratch(float64) + (row * width + _MARGIN) for row in (1, 2, 3))
-    labels, lanes = scratch(int64), vector_lanes(float64)
+    labels, lanes, normalisers = scratch(int64), vector_lanes(float64), scratch(float64) + (frames + 4) * width
 
     def frame_of(values: Pointer, frame: Value) -> Pointer:
         return values + (frame * batch + task()) * classes
 
     def emitted(frame: Value, span: Span) -> Value:
-        return frame_of(scores, frame).gather(labels[span], span.mask).to(float64)
+        found = frame_of(scores, frame).gather(labels[span], span.mask).to(float64)
+        return found - normalisers[frame] if logits else found
+
+    def chances(frame: Value, span: Span) -> Value:
+        found = frame_of(scores, frame)[span]
+        return maths.exp(found - normalisers[frame].to(element) if logits else found)
 
     for span in spans((length + 3) * width, lanes):
         (skips - _MARGIN)[span] = -math.inf
@@ -83,6 +108,8 @@ def recursions(
 
     for frame in loop(length):
         past = start + frame * width
+        if logits:
+            normalisers[frame] = _normaliser(frame_of(scores, frame), classes)
         for span in spans(states, lanes):
             reached = _log_sum(past[span], (past - 1)[span], (past - 2)[span] + skips[span])
             (past + width)[span] = reached + emitted(frame, span)
@@ -104,13 +131,17 @@ def recursions(
                 shares[span] = maths.exp(shares[span] + remaining + loss)
                 future[span] = remaining + emitted(frame, span)
             for span in spans(classes, vector_lanes(element)):
-                slope[span] = select(loss == math.inf, math.nan, maths.exp(frame_of(scores, frame)[span]))
-            for state in loop(states):
-                slope[labels[state]] -= shares[state].to(element)
+                slope[span] = select(loss == math.inf, math.nan, chances(frame, span))
+            for_blank = Variable(shares[0])  # summed apart, since a narrow slope would round at every term
+            for number in loop(states >> 1):
+                slope[labels[2 * number + 1]] -= shares[2 * number + 1].to(element)
+                for_blank.value += shares[2 * number + 2]
+            slope[blank] -= for_blank.value.to(element)
 
 
-def plan(scores: Layout, longest: int, blank: int, zero_infinity: bool) -> Run:
+def plan(scores: Layout, longest: int, blank: int, zero_infinity: bool, logits: bool) -> Run:
     """For contiguous scores [frame, batch, class] and targets of at most `longest` labels."""
     (frames, batch, _), width = scores.shape, 2 * longest + 1 + 2 * _MARGIN
     leading = (*scores.shape, width, blank, zero_infinity)
-    return prepare(recursions, batch, *leading, scratch=8 * width * (frames + 4), element=scores.dtype.element)
+    room = 8 * (width * (frames + 4) + frames)
+    return prepare(recursions, batch, *leading, scratch=room, element=scores.dtype.element, logits=logits)

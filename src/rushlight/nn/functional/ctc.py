@@ -14,6 +14,7 @@ from rushlight.kernels import Kernels
 from rushlight.nn._reduction import reduced, resolve_reduction
 from rushlight.ops.base import as_sizes, function
 from rushlight.ops.exchange import tensor
+from rushlight.ops.packing import computed_dtype
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
@@ -44,6 +45,22 @@ class Ctc(Primitive):
 
 
 _ctc = Ctc("ctc_loss")
+
+
+def alignment_losses(
+    scores: Tensor,
+    targets: Tensor,
+    extents: Tensor,
+    longest: int,
+    blank: int,
+    zero_infinity: bool = False,
+    logits: bool = False,
+) -> Tensor:
+    """Each sequence's loss. A row of `extents`, already checked, has its frames, its labels and where those start."""
+    computed_dtype(scores.dtype)
+    options: dict[str, Any] = {"longest": longest, "blank": blank, "zero_infinity": zero_infinity, "logits": logits}
+    slopes = scores.requires_grad and is_grad_enabled()
+    return _ctc(scores.contiguous(), targets.long().contiguous(), extents, slopes=slopes, **options)[0]
 
 
 def _lengths(name: str, given: Tensor | Sequence[int], batch: int, most: int) -> tuple[int, ...]:
@@ -86,14 +103,6 @@ def ctc_loss(
         raise RuntimeError(f"target_lengths add up to {sum(labels)}, but there are {len(targets)} labels")
     starts = accumulate(labels if targets.ndim == 1 else [targets.shape[1]] * batch, initial=0)
     extents = tensor(list(zip(inputs, labels, starts)), device=scores.device)
-    losses, _ = _ctc(
-        scores.contiguous(),
-        targets.long().contiguous(),
-        extents,
-        slopes=scores.requires_grad and is_grad_enabled(),
-        longest=max(labels),
-        blank=blank,
-        zero_infinity=bool(zero_infinity),
-    )
+    losses = alignment_losses(scores, targets, extents, max(labels), blank, bool(zero_infinity))
     losses = losses / extents[:, 1].clamp(min=1) if reduction == "mean" else losses
     return reduced(losses if log_probs.ndim == 3 else losses.squeeze(0), reduction)
