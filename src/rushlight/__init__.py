@@ -59,7 +59,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "geometric",
+    "geometric", "npx",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "cpu", "signal", "storage", "utils",
@@ -97,6 +97,7 @@ if _typing.TYPE_CHECKING:
         linalg,
         mps,
         nn,
+        npx,
         optim,
         overrides,
         profiler,
