@@ -1,19 +1,21 @@
-"""Convolution over two dimensions, and its two gradients.
+"""Convolution over two dimensions, its transpose, and the weight's gradient.
 
-Every kernel works on a band of rows at a time. It copies the band into its cache with the channels innermost and the
-padding written out, computes with vectors across channels, and copies the result back in the tensor's own format.
+Every kernel works on a band of windows at a time, copied into its cache with the padding written out. An estimate of
+the work, made from the shapes alone, chooses between the kernels.
 """
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from rushlight.kernels.cpu import copy, epilogue
-from rushlight.kernels.cpu.convolution import depthwise, direct, winograd
-from rushlight.kernels.cpu.convolution.bands import Problem, usable
+from rushlight.kernels.cpu.convolution import depthwise, direct, weight_gradient, winograd
+from rushlight.kernels.cpu.convolution.geometry import Problem, strides_of
+from rushlight.kernels.cpu.convolution.weights import Method, Packing
 from rushlight.kernels.cpu.temporaries import computed, through_copies
 from rushlight.kernels.formulas import Window
-from rushlight.runtime.launch import Run
+from rushlight.runtime.launch import Preparable, Run
 from rushlight.runtime.layouts import Layout
 
 
@@ -21,59 +23,112 @@ def _packed(layout: Layout | None) -> Any:
     return layout and layout.new(layout.shape, computed(layout.dtype))
 
 
-def _chosen(problem: Problem, planner: str) -> Run:
+def _usable(layout: Layout) -> Layout:
+    """The layout itself if the kernels can take it, and otherwise a packed one."""
+    dtype = computed(layout.dtype)
+    return layout if dtype is layout.dtype and strides_of(layout) else layout.image_like(layout.shape, dtype)
+
+
+def _cheapest(problem: Problem) -> Method:
     if depthwise.suits(problem):
-        return getattr(depthwise, planner)(problem)
-    if not winograd.suits(problem):
-        return getattr(direct, planner)(problem)
-    quick, exact = getattr(winograd, planner)(problem), list[Run]()
-
-    def run(*arguments: Any) -> None:
-        # The transforms smear an infinity or a NaN over its whole tile, so such a result is computed again directly.
-        if quick(*arguments):
-            exact[:] = exact or [getattr(direct, planner)(problem)]
-            exact[0](*arguments)
-
-    return run
-
-
-def _zeros(out: Layout) -> Run:
-    fill = copy.plan(out, int)
-    return lambda out, *operands: fill(out, 0)
+        return depthwise.plan(problem)
+    choices = [
+        (direct.cost_across_filters(problem), direct.plan_across_filters),
+        (direct.cost_across_pixels(problem), direct.plan_across_pixels),
+        (winograd.cost(problem), winograd.plan),
+    ]
+    if os.environ.get("SHOW"):
+        print([f"{choice[0] * problem.groups / 14e6:.3f}" for choice in choices], end="")
+    if "FORCE" in os.environ and choices[int(os.environ["FORCE"])][0] < 1e99:
+        return choices[int(os.environ["FORCE"])][1](problem)
+    return min(choices, key=lambda choice: choice[0])[1](problem)
 
 
-def _adapted(run: Run, given: list[Any], wanted: list[Any], finishing: bool) -> Run:
-    """Fit a run whose last argument is an epilogue to the caller's layouts."""
-    if finishing and given[0] is wanted[0]:
-        return through_copies(run, given, wanted)
-    plain = through_copies(lambda *arguments: run(*arguments, None), given, wanted)
-    return epilogue.afterwards(plain, given[0]) if finishing else plain
+def _filled(out: Layout, bias: Layout | None, finishing: bool) -> Run:
+    """The result where nothing is summed."""
+    fill = copy.plan(out, bias.viewed((*bias.shape, 1, 1), (*bias.strides, 1, 1)) if bias else int)
+
+    def run(out: int, source: int, weight: int, bias: int | None = None) -> int | None:
+        return fill(out, bias or 0)
+
+    return epilogue.afterwards(run, out) if finishing else run
+
+
+def _plan(
+    out: Layout, source: Layout, weight: Layout, bias: Layout | None, window: Window, transposed: bool, finishing: bool
+) -> Run:
+    if not source.numel:
+        return _filled(out, bias, finishing)
+    given, wanted = [out, source, weight, bias], [_usable(out), _usable(source), _packed(weight), _packed(bias)]
+    plain, prepared, packing = _cheapest(Problem(wanted[1], wanted[0], weight.shape, window, transposed))
+
+    def adapted(run: Run, given: list[Any]) -> Run:
+        if finishing and out is wanted[0]:
+            return through_copies(run, given, wanted)
+        unfinished = through_copies(lambda *arguments: run(*arguments, None), given, wanted)
+        return epilogue.afterwards(unfinished, out) if finishing else unfinished
+
+    if packing is not None:
+        packing = packing._replace(pack=through_copies(packing.pack, [None, weight], [None, wanted[2]]))
+    elif weight.contiguous and weight.dtype is wanted[2].dtype:
+        return adapted(plain, given)
+    else:
+        packing = Packing(copy.plan(wanted[2], weight), wanted[2].nbytes, "contiguous")
+    form = packing.form, weight.shape, weight.strides, weight.dtype
+    return Preparable(adapted(plain, given), adapted(prepared, [out, source, None, bias]), packing.packed, 2, form)
 
 
 def plan_forward(
     out: Layout, input: Layout, weight: Layout, bias: Layout | None, window: Window, finishing: bool = False
 ) -> Run:
     """With `finishing`, the run takes an epilogue as its last argument."""
-    if not input.numel:
-        fill = copy.plan(out, bias.viewed((*bias.shape, 1, 1), (*bias.strides, 1, 1)) if bias else int)
-        run: Run = lambda out, input, weight, bias: fill(out, bias or 0)  # noqa: E731
-        return epilogue.afterwards(run, out) if finishing else run
-    problem = Problem(usable(input), usable(out), weight.shape, window)
-    wanted = [problem.output, problem.input, _packed(weight), _packed(bias)]
-    return _adapted(_chosen(problem, "plan_forward"), [out, input, weight, bias], wanted, finishing)
+    return _plan(out, input, weight, bias, window, False, finishing)
+
+
+def plan_transposed(
+    out: Layout, input: Layout, weight: Layout, bias: Layout | None, window: Window, finishing: bool = False
+) -> Run:
+    """The input's gradient, plus a bias."""
+    return _plan(out, input, weight, bias, window, True, finishing)
 
 
 def plan_input_gradient(out: Layout, grad: Layout, weight: Layout, window: Window, finishing: bool = False) -> Run:
-    if not grad.numel:
-        return epilogue.afterwards(_zeros(out), out) if finishing else _zeros(out)
-    problem = Problem(usable(out), usable(grad), weight.shape, window)
-    wanted = [problem.input, problem.output, _packed(weight)]
-    return _adapted(_chosen(problem, "plan_input_gradient"), [out, grad, weight], wanted, finishing)
+    def unbiased(run: Run) -> Run:
+        return lambda out, grad, weight, *epilogue: run(out, grad, weight, None, *epilogue)
+
+    run = plan_transposed(out, grad, weight, None, window, finishing)
+    if isinstance(run, Preparable):
+        return run._replace(plain=unbiased(run.plain), prepared=unbiased(run.prepared))
+    return unbiased(run)
+
+
+def _direct_gradient(gradient: Layout, problem: Problem, mirrored: Problem) -> Run:
+    """Without a stride the input and the result's gradient can change places, so that vectors run across channels."""
+    is_possible = mirrored.phase_count == 1 and len(mirrored.phases()[0][2]) == problem.taps
+    costs = weight_gradient.cost(problem), weight_gradient.cost(mirrored) + 2 * gradient.numel / problem.groups
+    if not is_possible or costs[0] <= costs[1]:
+        return weight_gradient.plan(problem, gradient)
+    run, shape = (
+        weight_gradient.plan(mirrored, gradient),
+        (problem.groups, problem.filters, problem.channels, problem.taps),
+    )
+    layouts = [gradient.new(shape)], [gradient.new(shape, order=(0, 2, 1, 3))]
+    return through_copies(lambda out, grad, input: run(out, input, grad), *layouts)
 
 
 def plan_weight_gradient(out: Layout, grad: Layout, input: Layout, window: Window) -> Run:
     if not grad.numel or not input.numel:
-        return _zeros(out)
-    problem = Problem(usable(input), usable(grad), out.shape, window)
-    wanted = [_packed(out), problem.output, problem.input]
-    return through_copies(_chosen(problem, "plan_weight_gradient"), [out, grad, input], wanted)
+        return _filled(out, None, False)
+    wanted = gradient, target, source = _packed(out), _usable(grad), _usable(input)
+    problem = Problem(source, target, out.shape, window, False)
+
+    def exact() -> Run:
+        return _direct_gradient(gradient, problem, Problem(target, source, out.shape, window, True))
+
+    if depthwise.suits(problem):
+        run = depthwise.plan_weight_gradient(problem, gradient)
+    elif winograd.cost(problem) < weight_gradient.cost(problem) and os.environ.get("FORCE") != "0":
+        run = winograd.with_fallback(winograd.plan_weight_gradient(problem, gradient), exact)
+    else:
+        run = exact()
+    return through_copies(run, [out, grad, input], wanted)

@@ -1,254 +1,149 @@
-"""Cutting a batch of images into bands, and moving a band between a tensor and a task's scratch memory."""
+"""Cutting a convolution into tasks, and laying out a task's scratch memory."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
 
-from rushlight.codegen import (
-    Field,
-    Index,
-    Indices,
-    Pointer,
-    Record,
-    Table,
-    Type,
-    Value,
-    at_least,
-    at_most,
-    branches,
-    loop,
-    select,
-    subroutine,
-    vector_lanes,
-)
+from rushlight.codegen import Field, Record, Type, Value, at_most, task
 from rushlight.kernels.cpu import reduce
-from rushlight.kernels.cpu.epilogue import finish
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
-from rushlight.kernels.cpu.packing import copy_rows, fill, gather_lanes, scatter_lanes
-from rushlight.kernels.cpu.temporaries import computed
-from rushlight.kernels.formulas import SUM, Formula, Window, unchanged
+from rushlight.kernels.cpu.tiles import LINE_BYTES
+from rushlight.kernels.formulas import SUM, Formula, unchanged
 from rushlight.runtime.launch import Run
-from rushlight.runtime.layouts import Layout, Shape
+from rushlight.runtime.layouts import Layout
+from rushlight.runtime.pool import get_num_threads
 from rushlight.runtime.storage import Storage
 
-
-class Images(Record):
-    """A batch whose pixels are evenly spaced, and in which either the pixels or the channels are contiguous."""
-
-    height: Field
-    width: Field
-    image_stride: Field
-    channel_stride: Field
-    pixel_stride: Field
-
-
-def _pixel_stride(layout: Layout) -> int | None:
-    (channels, height, width), (channel, row, column) = layout.shape[1:], layout.strides[1:]
-    pixel = column if width > 1 else row if height > 1 else 1
-    even = height == 1 or row == width * pixel
-    return pixel if even and (pixel == 1 or channel == 1 or channels == 1) else None
-
-
-def usable(layout: Layout) -> Layout:
-    """The layout itself if `Images` can describe it, and otherwise a packed one."""
-    dtype = computed(layout.dtype)
-    return (
-        layout
-        if dtype is layout.dtype and _pixel_stride(layout) is not None
-        else layout.image_like(layout.shape, dtype)
-    )
-
-
-def images_of(layout: Layout) -> Table:
-    pixel: Any = _pixel_stride(layout)
-    channel = layout.strides[1] if pixel == 1 else 1
-    height, width = layout.shape[2:]
-    return Images(
-        height=height, width=width, image_stride=layout.strides[0], channel_stride=channel, pixel_stride=pixel
-    ).table()
-
-
-class Problem:
-    """A convolution's sizes. `channels` and `filters` are those of one group."""
-
-    def __init__(self, input: Layout, output: Layout, weight: Shape, window: Window) -> None:
-        self.input, self.output, self.element = input, output, input.dtype.element
-        self.stride, self.padding, self.dilation, self.groups = window
-        self.images, self.channels, self.filters = input.shape[0], weight[1], weight[0] // window.groups
-        self.size, self.taps = weight[2:], weight[2] * weight[3]
-        self.reach = [(size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation)]
-        self.padded_width = max(input.shape[3] + self.padding[1], self.extent(1, output.shape[3]))
-
-    def extent(self, dim: int, outputs: int) -> int:
-        """How many padded inputs this many outputs read along a spatial dimension."""
-        return (outputs - 1) * self.stride[dim] + self.reach[dim]
-
-    def whole_vectors(self, count: int) -> int:
-        return ceiling(count, vector_lanes(self.element)) * vector_lanes(self.element)
-
-    def tap_offsets(self, pitch: int) -> list[int]:
-        """From a staged window's corner to each of its taps, where a pixel takes `pitch` elements."""
-        steps = self.dilation[0] * self.padded_width * pitch, self.dilation[1] * pitch
-        return [row * steps[0] + column * steps[1] for row in range(self.size[0]) for column in range(self.size[1])]
-
-    def corners(self, images: int, image_pitch: int, rows: int, pitch: int) -> Table:
-        """The corner of each output pixel's window in a staged band."""
-        row_step, column_step = self.stride[0] * self.padded_width * pitch, self.stride[1] * pitch
-        return grid(images, image_pitch, rows, row_step, self.output.shape[3], column_step)
-
-
-def grid(images: int, image_step: int, rows: int, row_step: int, columns: int, column_step: int) -> Table:
-    starts = [image * image_step + row * row_step for image in range(images) for row in range(rows)]
-    return Table([start + column * column_step for start in starts for column in range(columns)])
+# What starting a task costs. Estimates count vector multiplications.
+_TASK_COST = 2000
 
 
 class Banded(Record):
-    """A band is some rows of one image, or several whole images. Subclasses add what their kernel needs."""
+    """A band of windows is several whole images, some rows of one image, or a part of one row. So a table of a full
+    band's offsets also serves the last, shorter one. Subclasses add what their kernel needs.
+    """
 
     images: Field
-    height: Field
+    rows: Field
+    columns: Field
     band_images: Field
     band_rows: Field
+    band_columns: Field
     row_bands: Field
+    column_bands: Field
     bands: Field
     channels: Field
     filters: Field
+    channel_block: Field
+    filter_block: Field
+    filter_blocks: Field
 
-    def cut(self, images: int, height: int, width: int, most: int) -> None:
-        """Aim at bands of `most` pixels."""
-        self.images, self.height = images, height
-        self.band_images, self.band_rows = (
-            even_block(images, most // (height * width)),
-            even_block(height, most // width),
-        )
-        self.row_bands = ceiling(height, self.band_rows)
-        self.bands = ceiling(images, self.band_images) * self.row_bands
+    def cut(self, most: int, multiple: int = 1) -> int:
+        """Aim at bands of `most` windows, and return how many they have. A row is cut at a `multiple`."""
+        self.band_images = even_block(self.images, most // (self.rows * self.columns))
+        self.band_rows = even_block(self.rows, most // self.columns)
+        self.band_columns = min(self.columns, even_block(self.columns, max(most, multiple), multiple))
+        self.row_bands = ceiling(self.rows, self.band_rows)
+        self.column_bands = ceiling(self.columns, self.band_columns)
+        self.bands = ceiling(self.images, self.band_images) * self.row_bands * self.column_bands
+        return self.band_images * self.band_rows * self.band_columns
+
+    def share(self, most: int, groups: int, panel: int, cost: Callable[[int, int], float], multiple: int = 1) -> int:
+        """Choose the bands and the blocks of filters that the threads will finish soonest, and return the task count.
+
+        `cost` is that of a task with so many windows and filters. No sum is cut, so the bits do not depend on this.
+        """
+        threads, panels, choices = get_num_threads(), ceiling(self.filters, panel), []
+        most = min(most, self.images * self.rows * self.columns)
+        for bound in {ceiling(most, parts) for parts in (1, 2, 3, 4, 6, 8, 12, 16, 32)}:
+            windows = self.cut(bound, multiple)
+            for block in {ceiling(panels, parts) * panel for parts in (1, 2, 4, threads, 2 * threads)}:
+                tasks = groups * self.bands * ceiling(self.filters, block)
+                # Threads never run quite in step, so the last one is left alone with a part of a task.
+                turns = ceiling(tasks, threads) + 0.25 * (threads > 1)
+                choices.append((turns * (cost(windows, min(block, self.filters)) + _TASK_COST), tasks, bound, block))
+        _, tasks, bound, self.filter_block = min(choices)
+        self.cut(bound, multiple)
+        self.filter_blocks = ceiling(self.filters, self.filter_block)
+        return tasks
+
+    def own_task(self) -> tuple[Value, Value, Value, Value]:
+        """Inside a kernel: this task's group, band, first filter and filter count."""
+        rest, block = divide(task(), self.filter_blocks)
+        first = block * self.filter_block
+        return *divide(rest, self.bands), first, at_most(self.filter_block, self.filters - first)
+
+
+class Summed(Banded):
+    """A task of a weight gradient sums a block of channels by a block of filters over one part of the bands."""
+
+    groups: Field
+    channel_blocks: Field
+    part_bands: Field
+
+    def divide_sums(self, least: int) -> tuple[int, int]:
+        """Return the counts of tasks and of parts. The shape alone decides them, so the bits never vary.
+
+        Each part is a whole gradient to write and add, so it should have `least` windows.
+        """
+        self.channel_blocks = ceiling(self.channels, self.channel_block)
+        self.filter_blocks = ceiling(self.filters, self.filter_block)
+        blocks = self.groups * self.channel_blocks * self.filter_blocks
+        wanted = max(1, min(ceiling(16, blocks), self.images * self.rows * self.columns // least))
+        self.part_bands = ceiling(self.bands, 1 << wanted.bit_length() - 1)
+        parts = ceiling(self.bands, self.part_bands)
+        return blocks * parts, parts
+
+
+class Share:
+    """What one task of a weight gradient sums, inside a kernel. `number` counts the groups of all the parts."""
+
+    def __init__(self, work: Summed) -> None:
+        rest, filter = divide(task(), work.filter_blocks)
+        self.number, channel = divide(rest, work.channel_blocks)
+        part, self.group = divide(self.number, work.groups)
+        self.filter, self.channel = filter * work.filter_block, channel * work.channel_block
+        self.filters = at_most(work.filter_block, work.filters - self.filter)
+        self.channels = at_most(work.channel_block, work.channels - self.channel)
+        self.first_band = part * work.part_bands
+        self.last_band = at_most(self.first_band + work.part_bands, work.bands)
 
 
 class Band:
     """One band, inside a kernel."""
 
     def __init__(self, work: Banded, number: Value) -> None:
-        image, row = divide(number, work.row_bands)
-        self.first_image, self.top = image * work.band_images, row * work.band_rows
+        rest, column = divide(number, work.column_bands)
+        image, row = divide(rest, work.row_bands)
+        self.first_image = image * work.band_images
+        self.top, self.left = row * work.band_rows, column * work.band_columns
         self.images = at_most(work.band_images, work.images - self.first_image)
-        self.rows = at_most(work.band_rows, work.height - self.top)
-
-    def each_image(self, layout: Images, tensor: Pointer, channel: Value) -> Iterator[tuple[Value, Pointer]]:
-        """Each image's number within the band, and where the given channel of it starts."""
-        for number in loop(self.images):
-            yield number, tensor + ((self.first_image + number) * layout.image_stride + channel * layout.channel_stride)
-
-
-@subroutine
-def stage(
-    staged: Pointer,
-    width: Index,
-    pitch: Index,
-    left: Index,
-    layout: Images,
-    image: Pointer,
-    channels: Index,
-    top: Index,
-    rows: Index,
-    *,
-    element: Type,
-) -> None:
-    """Copy an image's rows from `top` into rows of `width` pixels, `left` pixels in, with zeros all around."""
-    before = at_most(at_least(-top, 0), rows)
-    inside = at_least(at_most(top + rows, layout.height) - (top + before), 0)
-    row, own = width * pitch, layout.width
-    origin = before * row + left * pitch
-    start, source = staged + origin, image + (top + before) * own * layout.pixel_stride
-    # The gaps are the run before the first pixel, those between rows, and the run after the last.
-    for gap in loop(inside + 1):
-        first = select(gap == 0, 0, origin + (gap - 1) * row + own * pitch)
-        last = select(gap == inside, rows * row, origin + gap * row)
-        fill(staged + first, last - first)
-    for planar in branches((layout.channel_stride != 1) & (layout.pixel_stride == 1)):
-        if planar:
-            gather_lanes(
-                start, row, pitch, own, pitch, source, layout.channel_stride, channels, inside * own, element=element
-            )
-        else:
-            for number in loop(inside):
-                pixels = source + number * own * layout.pixel_stride
-                copy_rows(
-                    start + number * row, pitch, pitch, pixels, layout.pixel_stride, channels, own, element=element
-                )
-
-
-@subroutine
-def unstage(
-    layout: Images,
-    out: Pointer,
-    epilogue: Indices,
-    image: Pointer,
-    channels: Index,
-    top: Index,
-    rows: Index,
-    staged: Pointer,
-    width: Index,
-    pitch: Index,
-    *,
-    element: Type,
-) -> None:
-    """Copy staged rows of `width` pixels into an image's rows from `top`, as far as its edge, and finish them."""
-    own, row = layout.width, width * pitch
-    target = image + top * own * layout.pixel_stride
-    offset = (target.address - out.address) // element.size
-    for planar in branches((layout.channel_stride != 1) & (layout.pixel_stride == 1)):
-        if planar:
-            scatter_lanes(target, layout.channel_stride, channels, rows * own, staged, row, pitch, own, element=element)
-            finish(epilogue, offset, layout.channel_stride, channels, rows * own)
-        else:
-            for number in loop(rows):
-                pixels = target + number * own * layout.pixel_stride
-                copy_rows(
-                    pixels, layout.pixel_stride, channels, staged + number * row, pitch, channels, own, element=element
-                )
-            finish(epilogue, offset, layout.pixel_stride, rows * own, channels)
+        self.rows = at_most(work.band_rows, work.rows - self.top)
+        self.columns = at_most(work.band_columns, work.columns - self.left)
+        self.windows = self.images * self.rows * self.columns
 
 
 class Regions:
-    """Lays a task's scratch memory out. Each region starts on a cache line, and can be read a little past its end."""
+    """Lays a task's scratch memory out. Each region starts on a cache line, and can be used a little past its end."""
 
     def __init__(self, element: Type) -> None:
         self.element, self.nbytes = element, 0
 
     def take(self, count: int) -> int:
         start = self.nbytes // self.element.size
-        self.nbytes += (ceiling(count * self.element.size, 64) + 5) * 64
+        self.nbytes += (ceiling(count * self.element.size, LINE_BYTES) + 5) * LINE_BYTES
         return start
 
 
-def count_parts(bands: int, other_tasks: int) -> int:
-    """Into how many partial sums to cut a weight gradient. The shape alone decides, so the bits never vary."""
-    return ceiling(bands, even_block(bands, max(4, bands * other_tasks // 32))) if other_tasks < 8 else 1
-
-
-def summing_parts(run: Run, parts: int, problem: Problem) -> Run:
+def summing_parts(run: Run, parts: int, gradient: Layout) -> Run:
     """Adapt a weight-gradient run that writes `parts` whole gradients one after another."""
     if parts == 1:
         return run
-    size = problem.groups * problem.filters * problem.channels * problem.taps
-    stacked, total = problem.input.new((parts, size)), problem.input.new((1, size))
-    add = reduce.plan(Formula(unchanged, (problem.element,)), SUM, [total], [stacked], stacked.shape, [0])
+    stacked, total = gradient.new((parts, gradient.numel)), gradient.new((1, gradient.numel))
+    add = reduce.plan(Formula(unchanged, (gradient.dtype.element,)), SUM, [total], [stacked], stacked.shape, [0])
 
     def summed(out: int, *operands: int) -> int | None:
         buffer = Storage(stacked.nbytes)
         return run(buffer.address, *operands) or add(out, buffer.address)
 
     return summed
-
-
-def after_packing(pack: Run, nbytes: int, run: Run) -> Run:
-    """Chain a run of (out, source, weight, ...) after one that rearranges the weight into a temporary."""
-
-    def chained(out: int, source: int, weight: int, *rest: Any) -> int | None:
-        packed = Storage(nbytes)
-        pack(packed.address, weight)
-        return run(out, source, packed.address, *rest)
-
-    return chained

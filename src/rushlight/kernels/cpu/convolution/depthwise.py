@@ -1,187 +1,193 @@
-"""Convolution in which each channel has a filter of its own: vectors run across the groups, and nothing is summed
-between them. The bands are those of the direct kernels.
-"""
+"""Convolution in which each channel has a filter of its own. Vectors run across the groups, which count as filters."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from rushlight.codegen import (
+    Field,
     Indices,
-    Kernel,
     Pointer,
     Span,
+    Table,
     Type,
-    Value,
     Variable,
     at_most,
-    blocks,
     constant,
     fma,
     int64,
     kernel,
     loop,
     scratch,
-    task,
     vector_lanes,
     when,
 )
-from rushlight.kernels.cpu.convolution.bands import (
-    Band,
-    Images,
-    Problem,
-    Regions,
-    count_parts,
-    images_of,
-    summing_parts,
-)
-from rushlight.kernels.cpu.convolution.direct import (
-    Summed,
-    band_pixels,
-    describe_input_gradient,
-    rows_reaching,
-    stage_dense,
-    stage_input,
-    unstage_dense,
-    unstage_input,
-)
-from rushlight.kernels.cpu.iteration import ceiling, divide
-from rushlight.kernels.cpu.packing import fill, gather_lanes, scatter_lanes
+from rushlight.kernels.cpu.convolution.bands import Band, Regions, Share, Summed, summing_parts
+from rushlight.kernels.cpu.convolution.direct import Phase, Phased
+from rushlight.kernels.cpu.convolution.frames import Frame
+from rushlight.kernels.cpu.convolution.geometry import Problem, grid
+from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, masked_unless, rows_to_lanes
+from rushlight.kernels.cpu.convolution.staging import place, stage_pixels, unstage_pixels
+from rushlight.kernels.cpu.convolution.tile import Offsets
+from rushlight.kernels.cpu.convolution.weights import Method
+from rushlight.kernels.cpu.iteration import even_block
+from rushlight.kernels.cpu.tiles import cache_bytes
 from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Layout
 
-# Pixels at a time: independent sums hide the latency of the additions.
-_PIXELS = 8
+# Independent sums hide the latency of the additions.
+_PIXELS, _TAPS = 8, 9
 
 
 def suits(problem: Problem) -> bool:
     return problem.channels == problem.filters == 1 and problem.groups > 1
 
 
-def _own_channels(work: Summed, element: Type) -> tuple[Value, Value, Value]:
-    """This task's band or part, first channel, and channel count."""
-    block, number = divide(task(), work.block_count)
-    first = block * vector_lanes(element)
-    return number, first, at_most(vector_lanes(element), work.groups - first)
-
-
-def _taps(work: Summed, weight: Pointer, first: Value, count: Value) -> Pointer:
-    lanes, taps = vector_lanes(weight.type), scratch(weight.type) + work.sums
-    gather_lanes(taps, lanes, 0, 1, lanes, weight + first * work.taps, work.taps, count, work.taps, element=weight.type)
-    return taps
-
-
-def _each_tap(work: Summed, element: Type) -> Iterator[tuple[Span, Value]]:
-    """Where each tap's vector lies among the taps, and its offset in a staged window."""
-    for tap in loop(work.taps):
-        yield Span(tap * vector_lanes(element), vector_lanes(element)), Pointer.at(work.tap_offsets, int64)[tap]
+class Filtering(Phased):
+    taps: Field
+    places: Field
+    weights: Field
 
 
 @kernel
-def forward(
-    work: Summed,
-    inputs: Images,
-    outputs: Images,
+def depthwise(
+    work: Filtering,
+    sources: Frame,
+    targets: Frame,
     out: Pointer,
-    input: Pointer,
+    source: Pointer,
     weight: Pointer,
     bias: Pointer,
     epilogue: Indices,
     *,
     element: Type,
 ) -> None:
-    (number, first, count), lanes = _own_channels(work, element), vector_lanes(element)
-    band, taps, opening = Band(work, number), _taps(work, weight, first, count), Variable(constant(0, element, lanes))
-    staged, pixels = stage_input(work, band, inputs, input, first, count), band.images * band.rows * outputs.width
-    with when(bias.address != 0):
-        opening.value = bias[Span(first, lanes, count)]
-    for start in loop(0, pixels, _PIXELS):
-        numbers = [at_most(start + pixel, pixels - 1) for pixel in range(_PIXELS)]
-        windows = [staged + Pointer.at(work.corners, int64)[pixel] for pixel in numbers]
-        sums = [Variable(opening.value) for _ in numbers]
-        for tap, offset in _each_tap(work, element):
-            for total, window in zip(sums, windows):
-                total.value = fma(window[Span(offset, lanes)], taps[tap], total.value)
-        for total, pixel in zip(sums, numbers):
-            scratch(element)[Span(work.dense + pixel * lanes, lanes)] = total.value
-    unstage_dense(work, band, outputs, out, epilogue, first, count)
+    (_, number, first, count), lanes = work.own_task(), vector_lanes(element)
+    band, staged, taps = Band(work, number), scratch(element), work.taps
+    weights, results = staged + work.weights, place(targets, band, out, first, staged + work.results)
+    rows_to_lanes(weights, Pointer.at(work.places, int64), weight + first * taps, taps, count, taps, element=element)
+    stage_pixels(sources, work, number, staged, source, first, count, element=element)
+    for _, phase in work.each_phase():
+        places, corners, offsets, rows = (Pointer.at(getattr(phase, name), int64) for name in Offsets.fields())
+        written, own_taps = results + phase.start, phase.taps
+        for start in loop(0, band.windows, _PIXELS):
+            pixels = [at_most(start + pixel, band.windows - 1) for pixel in range(_PIXELS)]
+            windows = [staged + corners[pixel] for pixel in pixels]
+            for lane in loop(0, count, lanes):
+                opening = Variable(constant(0, element, lanes))
+                with when(bias.address != 0):
+                    opening.value = bias[Span(first + lane, lanes, count - lane)]
+                sums = [Variable(opening.value) for _ in pixels]
+                for tap in loop(own_taps):
+                    factor, span = weights[Span(rows[tap] + lane, lanes)], Span(offsets[tap] + lane, lanes)
+                    for total, window in zip(sums, windows):
+                        total.value = fma(window[span], factor, total.value)
+                for masked in masked_unless((lane + lanes <= count) | (targets.in_place == 0)):
+                    span = Span(lane, lanes, count - lane if masked else None)
+                    for total, pixel in zip(sums, pixels):
+                        (written + places[pixel])[span] = total.value
+    unstage_pixels(targets, work, number, results, out, first, count, epilogue, element=element)
+
+
+class Gradient(Summed):
+    taps: Field
+    grads: Field
+    sums: Field
 
 
 @kernel
-def input_gradient(
-    work: Summed,
-    inputs: Images,
-    outputs: Images,
+def depthwise_gradient(
+    work: Gradient,
+    sources: Frame,
+    targets: Frame,
+    tables: Offsets,
     out: Pointer,
     grad: Pointer,
-    weight: Pointer,
-    epilogue: Indices,
+    source: Pointer,
     *,
     element: Type,
 ) -> None:
-    (number, first, count), lanes = _own_channels(work, element), vector_lanes(element)
-    band, taps, corners = Band(work, number), _taps(work, weight, first, count), Pointer.at(work.corners, int64)
-    top, rows, start = rows_reaching(work, band, outputs)
-    dense, pixels = stage_dense(work, band, outputs, grad, first, count, top, rows), band.images * rows * outputs.width
-    fill(scratch(element), band.images * work.image_pitch)
-    for block, size in blocks(pixels, 64):  # few enough to stay in the first-level cache for all the taps
-        for tap, offset in _each_tap(work, element):
-            factor, sums = taps[tap], scratch(element) + (start + offset)
-            for pixel in loop(block, block + size):
-                place = Span(corners[pixel], lanes)
-                sums[place] = fma(dense[Span(pixel * lanes, lanes)], factor, sums[place])
-    unstage_input(work, band, inputs, out, epilogue, first, count)
+    own, lanes, staged, taps = Share(work), vector_lanes(element), scratch(element), work.taps
+    rows, offsets, corners, places = (Pointer.at(getattr(tables, name), int64) for name in Offsets.fields())
+    grads, sums = staged + work.grads, staged + work.sums
+    for offset in loop(0, taps * work.filter_block, lanes):
+        sums[Span(offset, lanes)] = 0
+    for number in loop(own.first_band, own.last_band):
+        stage_pixels(sources, work, number, staged, source, own.filter, own.filters, element=element)
+        stage_pixels(targets, work, number, grads, grad, own.filter, own.filters, element=element)
+        windows = Band(work, number).windows
+        for lane in loop(0, own.filters, lanes):
+            for first in loop(0, taps, _TAPS):
+                numbers = [at_most(first + tap, taps - 1) for tap in range(_TAPS)]
+                starts = [staged + (offsets[tap] + lane) for tap in numbers]
+                totals = [Variable(constant(0, element, lanes)) for _ in numbers]
+                for pixel in loop(windows):
+                    factor, span = (grads + lane)[Span(places[pixel], lanes)], Span(corners[pixel], lanes)
+                    for total, start in zip(totals, starts):
+                        total.value = fma(start[span], factor, total.value)
+                spans = [Span(rows[tap] + lane, lanes) for tap in numbers]
+                for span, value in zip(spans, [sums[span] + total.value for span, total in zip(spans, totals)]):
+                    sums[span] = value
+    target = out + (own.number * work.filters + own.filter) * taps
+    lanes_to_rows(sums, rows, target, taps, own.filters, taps, element=element)
 
 
-@kernel
-def weight_gradient(
-    work: Summed, inputs: Images, outputs: Images, out: Pointer, grad: Pointer, input: Pointer, *, element: Type
-) -> None:
-    (part, first, count), lanes = _own_channels(work, element), vector_lanes(element)
-    sums, corners = scratch(element) + work.sums, Pointer.at(work.corners, int64)
-    fill(sums, work.taps * lanes)
-    for number in loop(part * work.part_bands, at_most((part + 1) * work.part_bands, work.bands)):
-        band = Band(work, number)
-        staged = stage_input(work, band, inputs, input, first, count)
-        dense = stage_dense(work, band, outputs, grad, first, count, band.top, band.rows)
-        for block, size in blocks(band.images * band.rows * outputs.width, 32):
-            for tap, offset in _each_tap(work, element):
-                total = Variable(constant(0, element, lanes))
-                for pixel in loop(block, block + size):
-                    window = staged[Span(corners[pixel] + offset, lanes)]
-                    total.value = fma(dense[Span(pixel * lanes, lanes)], window, total.value)
-                sums[tap] += total.value
-    target = out + (part * work.groups + first) * work.taps
-    scatter_lanes(target, work.taps, count, work.taps, sums, lanes, 0, 1, element=element)
+def _blocking(problem: Problem) -> tuple[int, int]:
+    """The channels and the most windows of a task, for which the tensors are read in long runs."""
+    is_planar = problem.source.strides.planar or problem.target.strides.planar
+    block = problem.lanes if is_planar else even_block(problem.groups, 16 * problem.lanes, problem.lanes)
+    pixels = problem.rows.step * problem.columns.step + problem.phase_count
+    most = min(cache_bytes() // (2 * pixels * block * problem.element.size), 1024)
+    return block, max(most, min(problem.columns.positions, 256) * (problem.rows.reach - 1) // problem.rows.step)
 
 
-def _prepared(kernel: Kernel, problem: Problem, work: Summed, regions: Regions, parts: int) -> Run:
-    lanes = vector_lanes(problem.element)
-    work.groups, work.block_count, work.part_bands = problem.groups, parts, ceiling(work.bands, parts)
-    work.sums = regions.take(problem.taps * lanes)
-    work.block = work.channel_block = work.channel_blocks = work.patches = work.patch_pitch = 0
-    tasks, layouts = parts * ceiling(problem.groups, lanes), (images_of(problem.input), images_of(problem.output))
-    return prepare(kernel, tasks, work.table(), *layouts, scratch=regions.nbytes, element=problem.element)
+def plan(problem: Problem) -> Method:
+    (pitch, most), work = _blocking(problem), Filtering.of(problem)
+    work.filters, work.channel_block, work.taps = problem.groups, 1, problem.taps
+
+    def cost(windows: int, channels: int) -> float:
+        halo = work.band_images * work.band_columns * (problem.rows.reach - 1)
+        return (windows * (problem.taps + 24) + 12 * halo) * problem.vectors(channels) * (1 + (channels > pitch) * 1e9)
+
+    tasks = work.share(most, 1, pitch, cost, _PIXELS)
+    sources, targets = Frame.reading(work, problem).as_pixels(pitch), Frame.writing(work, problem)
+    if problem.target.strides.planar or targets.pads:
+        targets.as_pixels(pitch)
+    work.phases = Table(
+        Phase(
+            out_rows=targets.corners(work),
+            left_rows=sources.corners(work),
+            left_steps=Table(sources.offset(down, across) for _, down, across in taps),
+            right_steps=Table(number * pitch for number, _, _ in taps),
+            taps=len(taps),
+            start=targets.offset(row, column),
+        ).table()
+        for row, column, taps in problem.phases()
+    )
+    regions, work.places = Regions(problem.element), grid((problem.taps, pitch))
+    regions.take(sources.size)
+    work.results, work.weights = regions.take(targets.size), regions.take(problem.taps * pitch)
+    leading = work.table(), sources.table(), targets.table()
+    run = prepare(depthwise, tasks, *leading, scratch=regions.nbytes, element=problem.element)
+    return Method(run, run)
 
 
-def _by_output_rows(problem: Problem) -> tuple[Summed, Regions]:
-    work, (height, width), lanes = Summed(), problem.output.shape[2:], vector_lanes(problem.element)
-    per_pixel = (problem.stride[0] * problem.stride[1] + 1) * lanes
-    work.cut(problem.images, height, width, band_pixels(problem, per_pixel, problem.output.numel // lanes))
-    return work, work.describe(problem, lanes, problem.extent(0, work.band_rows), work.band_rows, lanes)
-
-
-def plan_forward(problem: Problem) -> Run:
-    work, regions = _by_output_rows(problem)
-    return _prepared(forward, problem, work, regions, work.bands)
-
-
-def plan_input_gradient(problem: Problem) -> Run:
-    work, lanes = Summed(), vector_lanes(problem.element)
-    regions = describe_input_gradient(work, problem, lanes, lanes)
-    return _prepared(input_gradient, problem, work, regions, work.bands)
-
-
-def plan_weight_gradient(problem: Problem) -> Run:
-    work, regions = _by_output_rows(problem)
-    parts = count_parts(work.bands, ceiling(problem.groups, vector_lanes(problem.element)))
-    return summing_parts(_prepared(weight_gradient, problem, work, regions, parts), parts, problem)
+def plan_weight_gradient(problem: Problem, gradient: Layout) -> Run:
+    pitch, most = _blocking(problem)
+    work = Gradient(images=problem.images, rows=problem.rows.positions, columns=problem.columns.positions)
+    work.groups = work.channels = work.channel_block = 1
+    work.filters, work.filter_block, work.taps = problem.groups, pitch, problem.taps
+    work.cut(most)
+    tasks, parts = work.divide_sums(least=64)
+    sources, targets = (frame(work, problem).as_pixels(pitch) for frame in (Frame.reading, Frame.writing))
+    ((_, _, taps),) = problem.phases()
+    tables = Offsets(
+        out_rows=grid((problem.taps, pitch)),
+        left_rows=Table(sources.offset(row, column) for _, row, column in taps),
+        left_steps=sources.corners(work),
+        right_steps=targets.corners(work),
+    )
+    regions = Regions(problem.element)
+    regions.take(sources.size)
+    work.grads, work.sums = regions.take(targets.size), regions.take(problem.taps * pitch)
+    leading = work.table(), sources.table(), targets.table(), tables.table()
+    run = prepare(depthwise_gradient, tasks, *leading, scratch=regions.nbytes, element=problem.element)
+    return summing_parts(run, parts, gradient)

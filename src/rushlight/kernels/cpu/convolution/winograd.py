@@ -6,7 +6,9 @@ A kernel reports any result that is not finite.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import os
+from typing import Any
 
 from rushlight.codegen import (
     Field,
@@ -14,6 +16,7 @@ from rushlight.codegen import (
     Indices,
     Pointer,
     Span,
+    Table,
     Type,
     Value,
     Variable,
@@ -22,7 +25,6 @@ from rushlight.codegen import (
     branches,
     constant,
     float32,
-    index,
     int64,
     kernel,
     loop,
@@ -35,71 +37,40 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.kernels import settings
-from rushlight.kernels.cpu.convolution import transforms
-from rushlight.kernels.cpu.convolution.bands import (
-    Band,
-    Banded,
-    Images,
-    Problem,
-    Regions,
-    after_packing,
-    count_parts,
-    grid,
-    images_of,
-    stage,
-    summing_parts,
-    unstage,
-)
+from rushlight.kernels.cpu.convolution import direct, transforms
+from rushlight.kernels.cpu.convolution.bands import Band, Regions, Share, Summed, summing_parts
+from rushlight.kernels.cpu.convolution.frames import Cover, Frame
+from rushlight.kernels.cpu.convolution.geometry import Problem, grid
+from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows
+from rushlight.kernels.cpu.convolution.staging import stage_pixels, unstage_pixels
+from rushlight.kernels.cpu.convolution.tile import Offsets, multiply
+from rushlight.kernels.cpu.convolution.weights import Method, Packing, Panels, pack_block, packing_of
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
-from rushlight.kernels.cpu.packing import gather_lanes, scatter_lanes
-from rushlight.kernels.cpu.tiles import LINE_BYTES, Rows, cache_bytes, multiply, padded, panel_width
+from rushlight.kernels.cpu.tiles import cache_bytes, padded, panel_width
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
-from rushlight.runtime.pool import get_num_threads
+
+
+def knob(name, default):
+    return int(os.environ.get(name, default))
+
 
 _POINTS = 36
-# Tiles in a band: few where the band's planes share the cache with little else, and more where each band also
-# transforms a block of the weights or adds to one.
-_FEW_TILES, _MANY_TILES, _CHANNEL_BLOCK = 32, 48, 64
-# Channels whose 3x3 filters are rearranged at a time, in the first-level cache.
-_TAP_CHANNELS = 7
+# The forms in which `convolve` may be given the weights.
+_PLAIN, _PACKED, _SPREAD = range(3)
+# Channels whose 3x3 filters are transposed at a time, in the first-level cache.
+_TAP_CHANNELS = 16
 
 
-@subroutine
-def _spread_tiles(
-    planes: Pointer,
-    plane: Index,
-    tile_pitch: Index,
-    staged: Pointer,
-    width: Index,
-    pitch: Index,
-    corners: Indices,
-    tiles: Index,
-    channels: Index,
-    *,
-    element: Type,
-    size: int,
-) -> None:
-    """Transform 6x6 input tiles, or 4x4 tiles of an output's gradient, into a row of each of the 36 planes."""
-    for tile in loop(tiles):
-        for channel in loop(0, channels, vector_lanes(element)):
-            source = staged + (corners[tile] + channel)
-            points = transforms.both_ways(
-                transforms.from_input if size == 6 else transforms.from_output, size, source, width * pitch, pitch
-            )
-            transforms.store(points, planes + (tile * tile_pitch + channel), 6 * plane, plane)
+class Tiled(Summed):
+    """A window is a tile. Scratch starts with the staged band; the other regions' offsets are fields.
 
+    `inputs`, `outputs` and `weights` are each 36 matrices a plane apart, for a block of channels and a panel.
+    """
 
-class Tiled(Banded):
-    """Bands are cut in rows of tiles. Scratch starts with the staged band; the other regions' offsets are fields."""
-
-    groups: Field
-    columns: Field
-    top_padding: Field
-    left_padding: Field
-    pitch: Field
-    corners: Field
-    dense_corners: Field
+    source_corners: Field
+    target_corners: Field
+    width: Field
     inputs: Field
     input_pitch: Field
     input_plane: Field
@@ -108,270 +79,319 @@ class Tiled(Banded):
     weights: Field
     weight_plane: Field
     taps: Field
-    channel_block: Field
-    channel_blocks: Field
-    filter_block: Field
-    filter_blocks: Field
-    part_bands: Field
     flipped: Field
 
-    def describe(self, problem: Problem, padding: Sequence[int], staged_channels: int) -> Regions:
-        element, width = problem.element, panel_width(problem.element)
-        self.groups, (self.top_padding, self.left_padding) = problem.groups, padding
-        self.channel_blocks = ceiling(self.channels, self.channel_block)
-        self.filter_blocks = ceiling(self.filters, self.filter_block)
-        self.pitch, self.input_pitch = problem.whole_vectors(staged_channels), padded(staged_channels, element)
-        sizes = []
-        for name, halo, pitch in (("corners", 2, self.pitch), ("dense_corners", 0, width)):
-            row = (4 * self.columns + halo) * pitch
-            image = (4 * self.band_rows + halo) * row
-            setattr(self, name, grid(self.band_images, image, self.band_rows, 4 * row, self.columns, 4 * pitch))
-            sizes.append(self.band_images * image)
-        tiles, regions = self.band_images * self.band_rows * self.columns, Regions(element)
-        self.input_plane, self.output_plane = padded(tiles * self.input_pitch, element), padded(tiles * width, element)
-        self.weight_plane = padded(self.channel_block * width, element)
-        regions.take(max(sizes))
-        self.inputs, self.outputs = regions.take(_POINTS * self.input_plane), regions.take(_POINTS * self.output_plane)
+    @staticmethod
+    def of(problem: Problem) -> Tiled:
+        work = Tiled(images=problem.images, channels=problem.channels, filters=problem.filters, groups=problem.groups)
+        work.rows, work.columns = ceiling(problem.rows.results, 4), ceiling(problem.columns.results, 4)
+        work.flipped, work.part_bands = problem.transposed, 0
+        return work
+
+    def describe(self, problem: Problem, kept_blocks: int) -> tuple[Frame, Frame, Regions]:
+        """Lay out scratch memory, with room for the inputs of so many blocks of channels."""
+        element, tiles = problem.element, self.band_images * self.band_rows * self.band_columns
+        self.input_pitch = problem.whole_vectors(self.channel_block)
+        covers = [Cover(4, sweep.start, 2) for sweep in (problem.rows, problem.columns)]
+        sources, targets = Frame.of(self, problem.source, *covers), Frame.of(self, problem.target, Cover(4), Cover(4))
+        # Planes are transposed a vector of channels at a time, which then stay in the first-level cache.
+        sources.as_pixels(problem.lanes if problem.source.strides.planar else self.input_pitch)
+        targets.as_pixels(problem.lanes if problem.target.strides.planar else self.width)
+        self.source_corners, self.target_corners = sources.corners(self), targets.corners(self)
+        self.input_plane = padded(tiles * self.input_pitch, element)
+        self.output_plane = padded(tiles * self.width, element)
+        self.weight_plane = padded(self.channel_block * self.width, element)
+        regions = Regions(element)
+        regions.take(max(sources.size, targets.size))
+        self.taps = regions.take(9 * _TAP_CHANNELS * self.width)
+        if kept_blocks:
+            self.outputs = regions.take(_POINTS * self.output_plane)
+            self.inputs = regions.take(kept_blocks * _POINTS * self.input_plane)
+        else:  # each product goes where the one before it had its operand, which is still in the cache
+            self.input_plane = self.output_plane = max(self.input_plane, self.output_plane)
+            self.outputs = regions.take((_POINTS + 1) * self.output_plane)
+            self.inputs = self.outputs + self.output_plane
         self.weights = regions.take(_POINTS * self.weight_plane)
-        self.taps = regions.take(9 * _TAP_CHANNELS * width)
-        return regions
+        return sources, targets, regions
 
 
+@subroutine
 def _spread_band(
-    work: Tiled, band: Band, layout: Images, tensor: Pointer, first: Value, count: Value, halo: int
+    frame: Frame,
+    work: Tiled,
+    number: Index,
+    staged: Pointer,
+    planes: Pointer,
+    tensor: Pointer,
+    first: Index,
+    channels: Index,
+    *,
+    element: Type,
+    size: int,
 ) -> None:
-    """Stage a band and transform it: with a halo into the input's planes, and without into the output's."""
-    element, staged, width = tensor.type, scratch(tensor.type), 4 * work.columns + halo
-    pitch, top, left = (work.pitch, work.top_padding, work.left_padding) if halo else (panel_width(element), 0, 0)
-    for number, image in band.each_image(layout, tensor, first):
-        place = staged + number * (4 * work.band_rows + halo) * width * pitch
-        stage(
-            place, width, pitch, left, layout, image, count, 4 * band.top - top, 4 * band.rows + halo, element=element
-        )
-    planes = (work.inputs, work.input_plane, work.input_pitch) if halo else (work.outputs, work.output_plane, pitch)
-    corners = Pointer.at(work.corners if halo else work.dense_corners, int64)
-    tiles = band.images * band.rows * work.columns
-    _spread_tiles(
-        staged + planes[0], *planes[1:], staged, width, pitch, corners, tiles, count, element=element, size=4 + halo
-    )
+    """Transform 6x6 tiles of the input, or 4x4 tiles of the output's gradient, into a row of each of the 36 planes."""
+    if size == 6:
+        line, corners, pitch, plane = transforms.from_input, work.source_corners, work.input_pitch, work.input_plane
+    else:
+        line, corners, pitch, plane = transforms.from_output, work.target_corners, work.width, work.output_plane
+    tiles, steps = Band(work, number).windows, (frame.row_pitch, frame.pixel_pitch)
+    for start, count in blocks(channels, frame.pixel_pitch):
+        stage_pixels(frame, work, number, staged, tensor, first + start, count, element=element)
+        for tile in loop(tiles):
+            for lane in loop(0, count, vector_lanes(element)):
+                points = transforms.both_ways(line, size, staged + (Pointer.at(corners, int64)[tile] + lane), *steps)
+                transforms.store(points, planes + (tile * pitch + start + lane), 6 * plane, plane)
 
 
 @subroutine
 def _spread_filters(
-    work: Tiled, planes: Pointer, taps: Pointer, weight: Pointer, filter: Index, channel: Index, *, element: Type
+    work: Tiled,
+    panels: Panels,
+    planes: Pointer,
+    taps: Pointer,
+    weight: Pointer,
+    form: Index,
+    group: Index,
+    filter: Index,
+    first: Index,
+    *,
+    element: Type,
 ) -> None:
-    """Transform one block of channels by one panel of filters. `flipped` swaps the two and turns the filters round."""
-    width, lanes = panel_width(element), vector_lanes(element)
-    filters = at_most(width, work.filters - filter)
-    for start, count in blocks(at_most(work.channel_block, work.channels - channel), _TAP_CHANNELS):
-        for flipped in branches(work.flipped != 0):
-            if flipped:
-                for number in loop(count):
-                    source = weight + ((channel + start + number) * work.filters + filter) * 9
-                    for ahead in loop(0, 9 * width, LINE_BYTES // element.size):
-                        (source + (4 * work.filters * 9 + ahead)).prefetch(2)
-                    gather_lanes(
-                        taps + (9 * number + 8) * width, -width, 0, 1, width, source, 9, filters, 9, element=element
-                    )
-            else:
-                source, row = weight + (filter * work.channels + channel + start) * 9, work.channels * 9
-                for number in loop(filters):
-                    for onward in range(9 * _TAP_CHANNELS, 18 * _TAP_CHANNELS, LINE_BYTES // element.size):
-                        (source + (number * row + onward)).prefetch(2)
-                gather_lanes(taps, width, 0, 1, width, source, row, filters, 9 * count, element=element)
-        for number in loop(count):
-            for lane in loop(0, filters, lanes):
+    """Transform one block of channels of one panel of filters."""
+    width, plane, filters = work.width, work.weight_plane, at_most(work.width, work.filters - filter)
+    turned = select(work.flipped != 0, -width, width)
+    for start, count in blocks(
+        at_most(work.channel_block, work.channels - first), at_most(_TAP_CHANNELS, panels.block)
+    ):
+        packed = Variable((weight + panels.offset(group, filter, first + start)).address)
+        with when(form == _PLAIN):
+            pack_block(panels, taps, weight, group, filter, first + start, count, element=element)
+            packed.value = taps.address
+        for channel in loop(count):
+            centre = Pointer.at(packed.value, element) + (9 * channel + 4) * width
+            for lane in loop(0, filters, vector_lanes(element)):
                 points = transforms.both_ways(
-                    transforms.from_filter, 3, taps + (9 * number * width + lane), index(3 * width), index(width)
+                    transforms.from_filter, 3, centre + (lane - 4 * turned), 3 * turned, turned
                 )
-                transforms.store(
-                    points, planes + ((start + number) * width + lane), 6 * work.weight_plane, work.weight_plane
-                )
-
-
-def _weight_block(work: Tiled, spread: Pointer, group: Value, filter: Value, channel: Value) -> Pointer:
-    width = panel_width(spread.type)
-    panel = group * ((work.filters + (width - 1)) // width) + filter // width
-    return spread + (panel * work.channel_blocks + channel // work.channel_block) * _POINTS * work.weight_plane
+                transforms.store(points, planes + ((start + channel) * width + lane), 6 * plane, plane)
 
 
 @kernel
-def spread_weights(work: Tiled, spread: Pointer, weight: Pointer, *, element: Type) -> None:
-    rest, channel = divide(task(), work.channel_blocks)
-    group, panel = divide(rest, (work.filters + (panel_width(element) - 1)) // panel_width(element))
-    planes, own = spread + task() * _POINTS * work.weight_plane, weight + group * work.filters * work.channels * 9
-    filter, channel = panel * panel_width(element), channel * work.channel_block
-    _spread_filters(work, planes, scratch(element), own, filter, channel, element=element)
+def spread_weights(work: Tiled, panels: Panels, spread: Pointer, weight: Pointer, *, element: Type) -> None:
+    rest, block = divide(task(), work.channel_blocks)
+    group, panel = divide(rest, panels.count)
+    planes, where = spread + task() * _POINTS * work.weight_plane, (panel * work.width, block * work.channel_block)
+    _spread_filters(work, panels, planes, scratch(element), weight, _PLAIN, group, *where, element=element)
+
+
+def _gather_band(
+    frame: Frame,
+    work: Tiled,
+    number: Value,
+    out: Pointer,
+    bias: Pointer,
+    first: Value,
+    filters: Value,
+    epilogue: Indices,
+) -> None:
+    """Transform a panel's products into the band's results."""
+    element, lanes, staged = out.type, vector_lanes(out.type), scratch(out.type)
+    tiles, plane, steps = Band(work, number).windows, work.output_plane, (frame.row_pitch, frame.pixel_pitch)
+    for start, count in blocks(filters, frame.pixel_pitch):
+        for lane in loop(0, count, lanes):
+            probe, offset = (Variable(constant(0, element, lanes)) for _ in range(2))
+            own = Span(first + start + lane, lanes, count - lane)
+            with when(bias.address != 0):
+                offset.value = bias[own]
+            for tile in loop(tiles):
+                products = staged + (work.outputs + tile * work.width + start + lane)
+                results = transforms.both_ways(transforms.to_output, 6, products, 6 * plane, plane)
+                target = staged + (Pointer.at(work.target_corners, int64)[tile] + lane)
+                transforms.store(transforms.checked(results, probe, offset.value), target, *steps)
+            report(own.keep(probe.value) != 0)
+        unstage_pixels(frame, work, number, staged, out, first + start, count, epilogue, element=element)
 
 
 @kernel
 def convolve(
     work: Tiled,
-    inputs: Images,
-    outputs: Images,
-    is_spread: Index,
+    sources: Frame,
+    targets: Frame,
+    panels: Panels,
+    offsets: Offsets,
+    form: Index,
     out: Pointer,
-    input: Pointer,
+    source: Pointer,
     weight: Pointer,
     bias: Pointer,
     epilogue: Indices,
     *,
     element: Type,
 ) -> None:
-    rest, number = divide(task(), work.bands)
-    group, first = divide(rest, work.filter_blocks)
-    band, first, memory = Band(work, number), first * work.filter_block, scratch(element)
-    width, lanes, tiles = panel_width(element), vector_lanes(element), band.images * band.rows * work.columns
-    probe = Variable(constant(0, element, lanes))
-    _spread_band(work, band, inputs, input, group * work.channels, work.channels, halo=2)
-    for start, filters in blocks(at_most(work.filter_block, work.filters - first), width):
+    (group, number, first, count), memory = work.own_task(), scratch(element)
+    tiles, plane = Band(work, number).windows, work.weight_plane
+
+    def each_block() -> Any:
+        for block in loop(work.channel_blocks):
+            channel, inputs = block * work.channel_block, memory + (work.inputs + block * _POINTS * work.input_plane)
+            yield block, channel, at_most(work.channel_block, work.channels - channel), inputs
+
+    for _, channel, depth, inputs in each_block():
+        channel += group * work.channels
+        _spread_band(sources, work, number, memory, inputs, source, channel, depth, element=element, size=6)
+    for start, filters in blocks(count, work.width):
         filter = first + start
-        for channel, depth in blocks(work.channels, work.channel_block):
-            shared = _weight_block(work, weight, group, filter, channel)
-            planes = Pointer.at(select(is_spread != 0, shared.address, (memory + work.weights).address), element)
-            with when(is_spread == 0):
-                own = weight + group * work.filters * work.channels * 9
-                _spread_filters(work, planes, memory + work.taps, own, filter, channel, element=element)
+        panel = group * panels.count + divide(filter, work.width)[0]
+        for block, channel, depth, inputs in each_block():
+            planes, ahead, portion = Variable(0), Variable(0), Variable(0)
+            for is_spread in branches(form == _SPREAD):
+                if is_spread:
+                    own = weight + (panel * work.channel_blocks + block) * _POINTS * plane
+                    ahead.value, portion.value = (own + plane).address, plane
+                else:
+                    own, where = memory + work.weights, (form, group, filter, channel)
+                    _spread_filters(work, panels, own, memory + work.taps, weight, *where, element=element)
+                    ahead.value = (weight + panels.offset(group, filter, channel + depth)).address
+                    portion.value = select(form == _PACKED, depth * work.width // 4, 0)
+                planes.value = own.address
             for point in loop(_POINTS):
-                sums = Rows(memory + (work.outputs + point * work.output_plane), width)
-                so_far = sums.or_at_first(channel == 0)
-                left = Rows(memory + (work.inputs + point * work.input_plane + channel), work.input_pitch)
-                right = planes + point * work.weight_plane
-                multiply(sums, left, right, tiles, filters, depth, initial=so_far, ahead=right + work.weight_plane)
-        for lane in loop(0, filters, lanes):
-            offset = Variable(constant(0, element, lanes))
-            with when(bias.address != 0):
-                offset.value = bias[Span(group * work.filters + filter + lane, lanes, filters - lane)]
-            for tile in loop(tiles):
-                source, plane = memory + (work.outputs + tile * width + lane), work.output_plane
-                results = transforms.checked(
-                    transforms.both_ways(transforms.to_output, 6, source, 6 * plane, plane), probe, offset.value
-                )
-                target = memory + (Pointer.at(work.dense_corners, int64)[tile] + lane)
-                transforms.store(results, target, 4 * work.columns * width, index(width))
-            report(Span(0, lanes, filters - lane).keep(probe.value) != 0)
-            probe.value = 0
-        rows = at_most(4 * band.rows, outputs.height - 4 * band.top)
-        for image_number, image in band.each_image(outputs, out, group * work.filters + filter):
-            place = memory + image_number * 16 * work.band_rows * work.columns * width
-            unstage(
-                outputs,
-                out,
-                epilogue,
-                image,
-                filters,
-                4 * band.top,
-                rows,
-                place,
-                4 * work.columns,
-                width,
-                element=element,
-            )
+                products, left = memory + (work.outputs + point * work.output_plane), inputs + point * work.input_plane
+                right = Pointer.at(planes.value, element) + point * plane
+                fetched = Pointer.at(ahead.value, element) + point * portion.value, portion.value
+                multiply(offsets, products, left, right, tiles, filters, depth, adds=block, ahead=fetched)
+        _gather_band(targets, work, number, out, bias, group * work.filters + filter, filters, epilogue)
 
 
 @kernel
 def weight_gradient(
-    work: Tiled, inputs: Images, outputs: Images, out: Pointer, grad: Pointer, input: Pointer, *, element: Type
+    work: Tiled,
+    sources: Frame,
+    targets: Frame,
+    offsets: Offsets,
+    out: Pointer,
+    grad: Pointer,
+    source: Pointer,
+    *,
+    element: Type,
 ) -> None:
-    rest, filter = divide(task(), work.filter_blocks)
-    rest, channel = divide(rest, work.channel_blocks)
-    part, group = divide(rest, work.groups)
-    width, lanes, memory = panel_width(element), vector_lanes(element), scratch(element)
-    filter, channel, first_band = filter * width, channel * work.channel_block, part * work.part_bands
-    filters, channels = at_most(width, work.filters - filter), at_most(work.channel_block, work.channels - channel)
-    for number in loop(first_band, at_most(first_band + work.part_bands, work.bands)):
-        band = Band(work, number)
-        _spread_band(work, band, inputs, input, group * work.channels + channel, channels, halo=2)
-        _spread_band(work, band, outputs, grad, group * work.filters + filter, filters, halo=0)
+    own, lanes, memory = Share(work), vector_lanes(element), scratch(element)
+    channel, filter = own.group * work.channels + own.channel, own.group * work.filters + own.filter
+    inputs, outputs, sums, plane = memory + work.inputs, memory + work.outputs, memory + work.weights, work.weight_plane
+    for number in loop(own.first_band, own.last_band):
+        _spread_band(sources, work, number, memory, inputs, source, channel, own.channels, element=element, size=6)
+        _spread_band(targets, work, number, memory, outputs, grad, filter, own.filters, element=element, size=4)
+        sizes = own.channels, own.filters, Band(work, number).windows
         for point in loop(_POINTS):
-            sums = Rows(memory + (work.weights + point * work.weight_plane), width)
-            so_far = sums.or_at_first(number == first_band)
-            left, right = (
-                memory + (work.inputs + point * work.input_plane),
-                memory + (work.outputs + point * work.output_plane),
-            )
-            tiles = band.images * band.rows * work.columns
-            multiply(sums, Rows(left, 1), right, channels, filters, tiles, initial=so_far, left_step=work.input_pitch)
-    taps, row = memory + work.taps, work.channels * 9
-    target = out + (((part * work.groups + group) * work.filters + filter) * row + channel * 9)
-    for start, count in blocks(channels, _TAP_CHANNELS):
-        for lane in loop(0, filters, lanes):
+            left, right = inputs + point * work.input_plane, outputs + point * work.output_plane
+            fetched = right + work.output_plane, work.output_plane
+            multiply(offsets, sums + point * plane, left, right, *sizes, adds=number - own.first_band, ahead=fetched)
+    taps, row, width = memory + work.taps, work.channels * 9, work.width
+    target = out + ((own.number * work.filters + own.filter) * row + own.channel * 9)
+    for start, count in blocks(own.channels, _TAP_CHANNELS):
+        for lane in loop(0, own.filters, lanes):
             probe = Variable(constant(0, element, lanes))
             for number in loop(count):
-                source = memory + (work.weights + (start + number) * width + lane)
+                points = sums + ((start + number) * width + lane)
                 results = transforms.checked(
-                    transforms.both_ways(transforms.to_filter, 6, source, 6 * work.weight_plane, work.weight_plane),
-                    probe,
+                    transforms.both_ways(transforms.to_filter, 6, points, 6 * plane, plane), probe
                 )
-                transforms.store(results, taps + (9 * number * width + lane), index(3 * width), index(width))
-            report(Span(0, lanes, filters - lane).keep(probe.value) != 0)
-        scatter_lanes(target + 9 * start, row, filters, 9 * count, taps, width, 0, 1, element=element)
+                transforms.store(results, taps + (9 * number * width + lane), 3 * width, width)
+            report(Span(0, lanes, own.filters - lane).keep(probe.value) != 0)
+        places = Pointer.at(offsets.out_rows, int64)
+        lanes_to_rows(taps, places, target + 9 * start, row, own.filters, 9 * count, element=element)
 
 
-def suits(problem: Problem) -> bool:
-    """Whether the multiplications saved outweigh the transforms."""
-    shape = problem.size, problem.stride, problem.dilation
-    if (
-        not settings.winograd
-        or problem.element != float32
-        or shape != ((3, 3), (1, 1), (1, 1))
-        or max(problem.padding) > 2
-    ):
-        return False
-    height, width = problem.output.shape[2:]
-    tiles = problem.images * ceiling(height, 4) * ceiling(width, 4)
-    # In multiplications per channel pair. Transforming a filter costs about as much as using it on ten tiles.
-    transforms = 36 * tiles * 24 * (1 / problem.channels + 1 / problem.filters)
-    return 36 * (tiles + 10) + transforms < 9 * problem.images * height * width
+def _tiles(problem: Problem) -> int:
+    return problem.images * ceiling(problem.rows.results, 4) * ceiling(problem.columns.results, 4)
 
 
-def _plan_convolve(problem: Problem, source: Layout, target: Layout, padding: Sequence[int], flipped: bool) -> Run:
-    element, width = problem.element, panel_width(problem.element)
-    channels, filters = (problem.filters, problem.channels) if flipped else (problem.channels, problem.filters)
-    work = Tiled(channels=channels, filters=filters, columns=ceiling(target.shape[3], 4), flipped=flipped, part_bands=0)
-    rows = ceiling(target.shape[2], 4)
+def cost(problem: Problem) -> float:
+    """In vector multiplications."""
+    places = [2, 1, 0] if problem.transposed else [0, 1, 2]
+    applies = all(
+        (sweep.step, sweep.phases) == (1, [[*enumerate(places)]]) for sweep in (problem.rows, problem.columns)
+    )
+    if not (applies and settings.winograd and problem.element == float32 and problem.taps == 9):
+        return float("inf")
+    tiles, vectors = _tiles(problem), problem.vectors(problem.filters)
+    moves = tiles * 500 * (problem.vectors(problem.channels) + vectors)
+    return moves + _POINTS * problem.channels * (max(vectors, 1.4) * tiles + knob("WC", 10) * vectors)
+
+
+def with_fallback(quick: Run, exact: Any) -> Run:
+    """The transforms smear an infinity or a NaN over its whole tile, so such a result is computed again directly.
+
+    `exact` plans that run when it is first needed.
+    """
+    planned = functools.cache(exact)
+    return lambda *arguments: quick(*arguments) and planned()(*arguments)
+
+
+def plan(problem: Problem) -> Method:
+    work, panels, element = Tiled.of(problem), Panels.of(problem), problem.element
+    work.width, tiles = panels.width, _tiles(problem)
     # Transformed weights are four times as large. With few tiles to use them on, they are better never stored.
-    is_spread = (
-        problem.images * rows * work.columns > 2 * _MANY_TILES
-        or _POINTS * channels * filters * element.size < 2 * cache_bytes()
+    is_spread = tiles > knob("SP", 48) or _POINTS * problem.channels * problem.filters * element.size < cache_bytes()
+    work.channel_block = even_block(problem.channels, knob("CBS", 128) if is_spread else knob("CB", 48), problem.lanes)
+    work.channel_blocks = ceiling(problem.channels, work.channel_block)
+
+    def task_cost(tiles: int, filters: int) -> float:
+        products = _POINTS * problem.channels * (tiles + tiles % 2 + (2 if is_spread else 10))
+        return (products + 500 * tiles) * problem.vectors(filters) + 500 * tiles * problem.vectors(problem.channels)
+
+    tasks = work.share(knob("T", 32) if is_spread else knob("SP", 48), problem.groups, work.width, task_cost)
+    is_single = work.channel_blocks == 1 and work.filter_block == work.width
+    sources, targets, regions = work.describe(problem, 0 if is_single else work.channel_blocks)
+    tiles = work.band_images * work.band_rows * work.band_columns
+    offsets = Offsets(
+        out_rows=grid((tiles, work.width)),
+        left_rows=grid((tiles, work.input_pitch)),
+        left_steps=grid((work.channel_block, 1)),
+        right_steps=grid((work.channel_block, work.width)),
     )
-    work.cut(problem.images, rows, work.columns, _FEW_TILES if is_spread else _MANY_TILES)
-    work.channel_block = even_block(channels, 256 if is_spread else _CHANNEL_BLOCK)
-    wanted = ceiling(2 * get_num_threads(), problem.groups * work.bands)
-    work.filter_block = even_block(filters, ceiling(filters, wanted), width)
-    regions, tasks = work.describe(problem, padding, channels), problem.groups * work.bands * work.filter_blocks
-    leading = work.table(), images_of(source), images_of(target), is_spread
-    run = prepare(convolve, tasks, *leading, scratch=regions.nbytes, element=element)
+    leading = work.table(), sources.table(), targets.table(), panels.table(), offsets.table()
+
+    def reading(form: int) -> Run:
+        return prepare(convolve, tasks, *leading, form, scratch=regions.nbytes, element=element)
+
+    exact, packing = functools.cache(lambda: direct.plan_across_filters(problem)), packing_of(problem)
     if not is_spread:
-        return run
-    count = problem.groups * ceiling(filters, width) * work.channel_blocks
-    spread = prepare(
-        spread_weights, count, work.table(), scratch=9 * _TAP_CHANNELS * width * element.size, element=element
+        plain, prepared = reading(_PLAIN), reading(_PACKED)
+        return Method(
+            with_fallback(plain, lambda: exact().plain), with_fallback(prepared, lambda: exact().prepared), packing
+        )
+    count, taps = problem.groups * panels.count * work.channel_blocks, 9 * _TAP_CHANNELS * work.width * element.size
+    spread = prepare(spread_weights, count, leading[0], leading[3], scratch=taps, element=element)
+    nbytes, run = count * _POINTS * work.weight_plane * element.size, reading(_SPREAD)
+
+    # The form that is kept also holds the panels, for the direct kernel.
+    def pack_both(form: int, weight: int) -> None:
+        spread(form, weight)
+        packing.pack(form + nbytes, weight)
+
+    def again(out: int, source: int, form: int, *rest: Any) -> int | None:
+        return exact().prepared(out, source, form + nbytes, *rest)
+
+    plain = with_fallback(Packing(spread, nbytes, None).then(run), lambda: exact().plain)
+    both = Packing(pack_both, nbytes + packing.nbytes, (packing.form, "spread", work.channel_block))
+    return Method(plain, with_fallback(run, lambda: again), both)
+
+
+def plan_weight_gradient(problem: Problem, gradient: Layout) -> Run:
+    work, element = Tiled.of(problem), problem.element
+    work.cut(knob("WT", 48))
+    work.channel_block = even_block(problem.channels, knob("WCB", 64), problem.lanes)
+    work.filter_block = work.width = even_block(problem.filters, knob("WFB", 64), problem.lanes)
+    tasks, parts = work.divide_sums(least=knob("WL", 96))
+    sources, targets, regions = work.describe(problem, 1)
+    tiles = work.band_images * work.band_rows * work.band_columns
+    offsets = Offsets(
+        out_rows=grid((max(work.channel_block, 9 * _TAP_CHANNELS), work.width)),
+        left_rows=grid((work.channel_block, 1)),
+        left_steps=grid((tiles, work.input_pitch)),
+        right_steps=grid((tiles, work.width)),
     )
-    return after_packing(spread, count * _POINTS * work.weight_plane * element.size, run)
-
-
-def plan_forward(problem: Problem) -> Run:
-    return _plan_convolve(problem, problem.input, problem.output, problem.padding, flipped=False)
-
-
-def plan_input_gradient(problem: Problem) -> Run:
-    run = _plan_convolve(problem, problem.output, problem.input, [2 - each for each in problem.padding], flipped=True)
-    return lambda out, grad, weight, epilogue: run(out, grad, weight, None, epilogue)
-
-
-def plan_weight_gradient(problem: Problem) -> Run:
-    element, (height, width) = problem.element, problem.output.shape[2:]
-    work = Tiled(channels=problem.channels, filters=problem.filters, columns=ceiling(width, 4), flipped=False)
-    work.cut(problem.images, ceiling(height, 4), work.columns, _MANY_TILES)
-    work.channel_block, work.filter_block = (
-        even_block(problem.channels, _CHANNEL_BLOCK, vector_lanes(element)),
-        panel_width(element),
+    leading = work.table(), sources.table(), targets.table(), offsets.table()
+    return summing_parts(
+        prepare(weight_gradient, tasks, *leading, scratch=regions.nbytes, element=element), parts, gradient
     )
-    regions = work.describe(problem, problem.padding, work.channel_block)
-    tasks = problem.groups * work.channel_blocks * work.filter_blocks
-    parts = count_parts(work.bands, tasks)
-    work.part_bands = ceiling(work.bands, parts)
-    layouts = images_of(problem.input), images_of(problem.output)
-    run = prepare(weight_gradient, tasks * parts, work.table(), *layouts, scratch=regions.nbytes, element=element)
-    return summing_parts(run, parts, problem)
