@@ -116,7 +116,11 @@ def check_all_three(shape, weight_shape, format=rl.contiguous_format, **window):
 def test_random_geometry(seed):
     random = np.random.default_rng(seed)
     size, stride, dilation, padding = (random.integers(low, high, 2) for low, high in ((1, 5), (1, 4), (1, 3), (0, 4)))
-    groups, channels, filters = [(1, *random.integers(1, 90, 2)), (3, 5, 7), (random.integers(2, 40), 1, 1)][seed % 3]
+    groups, channels, filters = [
+        (1, *random.integers(1, 90, 2)),
+        (3, 5, 7),
+        (random.integers(2, random.choice([40, 300])), 1, 1),
+    ][seed % 3]
     pixels = (size - 1) * dilation + random.integers(1, random.choice([4, 40]), 2)
     window = {
         "stride": stride.tolist(),

@@ -23,7 +23,7 @@ every_format = pytest.mark.parametrize("format", [rl.contiguous_format, rl.chann
 
 
 def address(tensor):
-    return tensor._storage.address + tensor._offset
+    return None if tensor is None else tensor._storage.address + tensor._offset
 
 
 def add_and_rectify(result, residual):
@@ -49,8 +49,8 @@ def test_epilogue_sees_each_element_once(shape, weight_shape, stride, groups, dt
     run = convolution.plan_forward(result._layout, input._layout, weight._layout, bias._layout, window, finishing=True)
     check_finished(run, result.detach(), input, weight, bias)
     (back,) = rl.autograd.grad(result, input, result)
-    run = convolution.plan_input_gradient(back._layout, result._layout, weight._layout, window, finishing=True)
-    check_finished(run, back, result, weight)
+    run = convolution.plan_input_gradient(back._layout, result._layout, weight._layout, None, window, finishing=True)
+    check_finished(run, back, result, weight, None)
 
 
 def test_epilogue_follows_a_result_that_is_computed_again():
@@ -60,3 +60,27 @@ def test_epilogue_follows_a_result_that_is_computed_again():
     layouts = [each._layout for each in (result, input, weight, bias)]
     run = convolution.plan_forward(*layouts, Window((1, 1), (0, 0), (1, 1), 1), finishing=True)
     check_finished(run, result, input, weight, bias)
+
+
+@every_format
+@pytest.mark.parametrize(
+    ("shape", "weight_shape", "stride", "groups", "dtype"),
+    [*LAYERS, ((1, 100, 15, 14), (150, 100, 3, 3), 1, 1, "float32")],
+)
+def test_kept_weights_give_the_same_bits_until_they_change(shape, weight_shape, stride, groups, dtype, format):
+    random = np.random.default_rng(0)
+    input, weight = (
+        Array(*each).draw(random, dtype).contiguous(memory_format=format) for each in (shape, weight_shape)
+    )
+
+    def results():
+        return [rl.conv2d(input, weight, None, stride, 1, 1, groups).nan_to_num() for _ in range(3)]
+
+    first, *later = results()
+    assert all(rl.equal(first, each) for each in later)
+    weight *= 2
+    assert all(rl.equal(2 * first, each) for each in results())
+    input[0, 0, 4, 4] = rl.inf
+    kept = results()[0]
+    weight = weight.clone()
+    assert rl.equal(kept, results()[0])

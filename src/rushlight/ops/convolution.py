@@ -42,7 +42,7 @@ class Convolution(_Bilinear):
     def gradient(self, call: Call, grad: Tensor, *, window: Window, shape: Shape) -> Gradients:
         (input, weight, _), needs = call.operands, call.needs
         return (
-            _input_gradient(grad, weight, window=window, shape=call.layouts[0].shape) if needs[0] else None,
+            _input_gradient(grad, weight, None, window=window, shape=call.layouts[0].shape) if needs[0] else None,
             _weight_gradient(grad, input, window=window, shape=call.layouts[1].shape) if needs[1] else None,
             grad.sum((0, 2, 3)) if needs[2] else None,
         )
@@ -51,17 +51,18 @@ class Convolution(_Bilinear):
 class InputGradient(_Bilinear):
     name = "conv_transpose"
 
-    def infer(self, grad: Layout, weight: Layout, *, window: Window, shape: Shape) -> Layout:
+    def infer(self, grad: Layout, weight: Layout, bias: Layout | None, *, window: Window, shape: Shape) -> Layout:
         return _result(shape, grad, weight)
 
     def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape) -> Run:
         return kernels.convolution.plan_input_gradient(outputs[0], *operands, window)
 
     def gradient(self, call: Call, grad: Tensor, *, window: Window, shape: Shape) -> Gradients:
-        (source, weight), needs = call.operands, call.needs
+        (source, weight, _), needs = call.operands, call.needs
         return (
             _convolution(grad, weight, None, window=window, shape=call.layouts[0].shape) if needs[0] else None,
             _weight_gradient(source, grad, window=window, shape=call.layouts[1].shape) if needs[1] else None,
+            grad.sum((0, 2, 3)) if needs[2] else None,
         )
 
 
@@ -76,7 +77,7 @@ class WeightGradient(_Bilinear):
         (source, input), needs = call.operands, call.needs
         return (
             _convolution(input, grad, None, window=window, shape=call.layouts[0].shape) if needs[0] else None,
-            _input_gradient(source, grad, window=window, shape=call.layouts[1].shape) if needs[1] else None,
+            _input_gradient(source, grad, None, window=window, shape=call.layouts[1].shape) if needs[1] else None,
         )
 
 
@@ -121,23 +122,19 @@ def _forward(input: Tensor, weight: Tensor, bias: Tensor | None, window: Window,
 
 def _transposed(input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, shape: Shape) -> Tensor:
     if len(shape) == 4:
-        result = _input_gradient(input, weight, window=window, shape=shape)
-    elif len(shape) == 3:
-        result = (
-            _transposed(input.unsqueeze(3), weight.unsqueeze(3), None, _planar(window), (*shape, 1))
-            .squeeze(3)
-            .contiguous()
-        )
-    else:
-        (images, _, depth), taps, margin = input.shape[:3], weight.shape[2], window.padding[0]
-        flat = (images * depth, shape[1] * taps, *shape[3:])
-        planes = _transposed(input.transpose(1, 2).flatten(0, 1), weight.flatten(1, 2), None, _planar(window), flat)
-        result = input.new_zeros(*shape[:2], shape[2] + 2 * margin, *shape[3:])
-        parts = planes.reshape(images, depth, shape[1], taps, *shape[3:]).transpose(1, 2).unbind(3)
-        for place, part in zip(_depth_taps(window, taps, depth), parts):
-            result[:, :, place].add_(part)
-        result = result.narrow(2, margin, shape[2]).contiguous()
-    return result if bias is None else result + bias.reshape(-1, *[1] * (len(shape) - 2))
+        return _input_gradient(input, weight, bias, window=window, shape=shape)
+    if len(shape) == 3:
+        column = _transposed(input.unsqueeze(3), weight.unsqueeze(3), bias, _planar(window), (*shape, 1))
+        return column.squeeze(3).contiguous()
+    (images, _, depth), taps, margin = input.shape[:3], weight.shape[2], window.padding[0]
+    flat = (images * depth, shape[1] * taps, *shape[3:])
+    planes = _transposed(input.transpose(1, 2).flatten(0, 1), weight.flatten(1, 2), None, _planar(window), flat)
+    result = input.new_zeros(*shape[:2], shape[2] + 2 * margin, *shape[3:])
+    parts = planes.reshape(images, depth, shape[1], taps, *shape[3:]).transpose(1, 2).unbind(3)
+    for place, part in zip(_depth_taps(window, taps, depth), parts):
+        result[:, :, place].add_(part)
+    result = result.narrow(2, margin, shape[2]).contiguous()
+    return result if bias is None else result + bias.reshape(-1, 1, 1, 1)
 
 
 def _apply(real: Callable[..., Tensor], input: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:

@@ -6,7 +6,6 @@ the work, made from the shapes alone, chooses between the kernels.
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from rushlight.kernels.cpu import copy, epilogue
@@ -37,10 +36,6 @@ def _cheapest(problem: Problem) -> Method:
         (direct.cost_across_pixels(problem), direct.plan_across_pixels),
         (winograd.cost(problem), winograd.plan),
     ]
-    if os.environ.get("SHOW"):
-        print([f"{choice[0] * problem.groups / 14e6:.3f}" for choice in choices], end="")
-    if "FORCE" in os.environ and choices[int(os.environ["FORCE"])][0] < 1e99:
-        return choices[int(os.environ["FORCE"])][1](problem)
     return min(choices, key=lambda choice: choice[0])[1](problem)
 
 
@@ -56,7 +51,7 @@ def _filled(out: Layout, bias: Layout | None, finishing: bool) -> Run:
 
 def _plan(
     out: Layout, source: Layout, weight: Layout, bias: Layout | None, window: Window, transposed: bool, finishing: bool
-) -> Run:
+) -> Any:
     if not source.numel:
         return _filled(out, bias, finishing)
     given, wanted = [out, source, weight, bias], [_usable(out), _usable(source), _packed(weight), _packed(bias)]
@@ -85,21 +80,11 @@ def plan_forward(
     return _plan(out, input, weight, bias, window, False, finishing)
 
 
-def plan_transposed(
+def plan_input_gradient(
     out: Layout, input: Layout, weight: Layout, bias: Layout | None, window: Window, finishing: bool = False
 ) -> Run:
-    """The input's gradient, plus a bias."""
+    """The transposed convolution, which may have a bias too. The arguments are those of `plan_forward`."""
     return _plan(out, input, weight, bias, window, True, finishing)
-
-
-def plan_input_gradient(out: Layout, grad: Layout, weight: Layout, window: Window, finishing: bool = False) -> Run:
-    def unbiased(run: Run) -> Run:
-        return lambda out, grad, weight, *epilogue: run(out, grad, weight, None, *epilogue)
-
-    run = plan_transposed(out, grad, weight, None, window, finishing)
-    if isinstance(run, Preparable):
-        return run._replace(plain=unbiased(run.plain), prepared=unbiased(run.prepared))
-    return unbiased(run)
 
 
 def _direct_gradient(gradient: Layout, problem: Problem, mirrored: Problem) -> Run:
@@ -127,7 +112,7 @@ def plan_weight_gradient(out: Layout, grad: Layout, input: Layout, window: Windo
 
     if depthwise.suits(problem):
         run = depthwise.plan_weight_gradient(problem, gradient)
-    elif winograd.cost(problem) < weight_gradient.cost(problem) and os.environ.get("FORCE") != "0":
+    elif winograd.cost(problem) < weight_gradient.cost(problem):
         run = winograd.with_fallback(winograd.plan_weight_gradient(problem, gradient), exact)
     else:
         run = exact()

@@ -1,4 +1,4 @@
-"""Convolution in which each channel has a filter of its own. Vectors run across the groups, which count as filters."""
+"""Convolution in which each channel has a filter of its own. Vectors run across the channels."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, masked_unless
 from rushlight.kernels.cpu.convolution.staging import place, stage_pixels, unstage_pixels
 from rushlight.kernels.cpu.convolution.tile import Offsets
 from rushlight.kernels.cpu.convolution.weights import Method
-from rushlight.kernels.cpu.iteration import even_block
+from rushlight.kernels.cpu.iteration import ceiling, even_block
 from rushlight.kernels.cpu.tiles import cache_bytes
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
@@ -42,6 +42,8 @@ def suits(problem: Problem) -> bool:
 
 
 class Filtering(Phased):
+    """A task takes `filters` of the `channels`."""
+
     taps: Field
     places: Field
     weights: Field
@@ -60,7 +62,8 @@ def depthwise(
     *,
     element: Type,
 ) -> None:
-    (_, number, first, count), lanes = work.own_task(), vector_lanes(element)
+    (block, number, *_), lanes = work.own_task(), vector_lanes(element)
+    first, count = block * work.filters, at_most(work.filters, work.channels - block * work.filters)
     band, staged, taps = Band(work, number), scratch(element), work.taps
     weights, results = staged + work.weights, place(targets, band, out, first, staged + work.results)
     rows_to_lanes(weights, Pointer.at(work.places, int64), weight + first * taps, taps, count, taps, element=element)
@@ -141,13 +144,13 @@ def _blocking(problem: Problem) -> tuple[int, int]:
 
 def plan(problem: Problem) -> Method:
     (pitch, most), work = _blocking(problem), Filtering.of(problem)
-    work.filters, work.channel_block, work.taps = problem.groups, 1, problem.taps
+    work.channels, work.filters, work.channel_block, work.taps = problem.groups, pitch, pitch, problem.taps
 
     def cost(windows: int, channels: int) -> float:
         halo = work.band_images * work.band_columns * (problem.rows.reach - 1)
-        return (windows * (problem.taps + 24) + 12 * halo) * problem.vectors(channels) * (1 + (channels > pitch) * 1e9)
+        return (windows * (problem.taps + 24) + 12 * halo) * problem.vectors(channels)
 
-    tasks = work.share(most, 1, pitch, cost, _PIXELS)
+    tasks = work.share(most, ceiling(problem.groups, pitch), pitch, cost, _PIXELS)
     sources, targets = Frame.reading(work, problem).as_pixels(pitch), Frame.writing(work, problem)
     if problem.target.strides.planar or targets.pads:
         targets.as_pixels(pitch)

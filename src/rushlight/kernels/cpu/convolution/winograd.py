@@ -7,7 +7,6 @@ A kernel reports any result that is not finite.
 from __future__ import annotations
 
 import functools
-import os
 from typing import Any
 
 from rushlight.codegen import (
@@ -16,7 +15,6 @@ from rushlight.codegen import (
     Indices,
     Pointer,
     Span,
-    Table,
     Type,
     Value,
     Variable,
@@ -46,20 +44,22 @@ from rushlight.kernels.cpu.convolution.staging import stage_pixels, unstage_pixe
 from rushlight.kernels.cpu.convolution.tile import Offsets, multiply
 from rushlight.kernels.cpu.convolution.weights import Method, Packing, Panels, pack_block, packing_of
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
-from rushlight.kernels.cpu.tiles import cache_bytes, padded, panel_width
+from rushlight.kernels.cpu.tiles import cache_bytes, padded
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
-
-
-def knob(name, default):
-    return int(os.environ.get(name, default))
-
 
 _POINTS = 36
 # The forms in which `convolve` may be given the weights.
 _PLAIN, _PACKED, _SPREAD = range(3)
 # Channels whose 3x3 filters are transposed at a time, in the first-level cache.
 _TAP_CHANNELS = 16
+# Transforming a filter costs about as much as using it on so many tiles.
+_FILTER_TILES = 10
+# The tiles and channels of a block: where the weights come transformed, where each band transforms them, and in their
+# gradient.
+_FEW_TILES, _SPREAD_CHANNELS = 32, 128
+_MANY_TILES, _CHANNELS = 48, 48
+_SUMMED_TILES, _SUMMED_CHANNELS, _SUMMED_FILTERS = 48, 64, 64
 
 
 class Tiled(Summed):
@@ -130,10 +130,11 @@ def _spread_band(
     size: int,
 ) -> None:
     """Transform 6x6 tiles of the input, or 4x4 tiles of the output's gradient, into a row of each of the 36 planes."""
+    line = transforms.from_input if size == 6 else transforms.from_output
     if size == 6:
-        line, corners, pitch, plane = transforms.from_input, work.source_corners, work.input_pitch, work.input_plane
+        corners, pitch, plane = work.source_corners, work.input_pitch, work.input_plane
     else:
-        line, corners, pitch, plane = transforms.from_output, work.target_corners, work.width, work.output_plane
+        corners, pitch, plane = work.target_corners, work.width, work.output_plane
     tiles, steps = Band(work, number).windows, (frame.row_pitch, frame.pixel_pitch)
     for start, count in blocks(channels, frame.pixel_pitch):
         stage_pixels(frame, work, number, staged, tensor, first + start, count, element=element)
@@ -315,7 +316,7 @@ def cost(problem: Problem) -> float:
         return float("inf")
     tiles, vectors = _tiles(problem), problem.vectors(problem.filters)
     moves = tiles * 500 * (problem.vectors(problem.channels) + vectors)
-    return moves + _POINTS * problem.channels * (max(vectors, 1.4) * tiles + knob("WC", 10) * vectors)
+    return moves + _POINTS * problem.channels * (max(vectors, 1.4) * tiles + _FILTER_TILES * vectors)
 
 
 def with_fallback(quick: Run, exact: Any) -> Run:
@@ -331,15 +332,15 @@ def plan(problem: Problem) -> Method:
     work, panels, element = Tiled.of(problem), Panels.of(problem), problem.element
     work.width, tiles = panels.width, _tiles(problem)
     # Transformed weights are four times as large. With few tiles to use them on, they are better never stored.
-    is_spread = tiles > knob("SP", 48) or _POINTS * problem.channels * problem.filters * element.size < cache_bytes()
-    work.channel_block = even_block(problem.channels, knob("CBS", 128) if is_spread else knob("CB", 48), problem.lanes)
+    is_spread = tiles > _MANY_TILES or _POINTS * problem.channels * problem.filters * element.size < cache_bytes()
+    work.channel_block = even_block(problem.channels, _SPREAD_CHANNELS if is_spread else _CHANNELS, problem.lanes)
     work.channel_blocks = ceiling(problem.channels, work.channel_block)
 
     def task_cost(tiles: int, filters: int) -> float:
         products = _POINTS * problem.channels * (tiles + tiles % 2 + (2 if is_spread else 10))
         return (products + 500 * tiles) * problem.vectors(filters) + 500 * tiles * problem.vectors(problem.channels)
 
-    tasks = work.share(knob("T", 32) if is_spread else knob("SP", 48), problem.groups, work.width, task_cost)
+    tasks = work.share(_FEW_TILES if is_spread else _MANY_TILES, problem.groups, work.width, task_cost)
     is_single = work.channel_blocks == 1 and work.filter_block == work.width
     sources, targets, regions = work.describe(problem, 0 if is_single else work.channel_blocks)
     tiles = work.band_images * work.band_rows * work.band_columns
@@ -379,10 +380,10 @@ def plan(problem: Problem) -> Method:
 
 def plan_weight_gradient(problem: Problem, gradient: Layout) -> Run:
     work, element = Tiled.of(problem), problem.element
-    work.cut(knob("WT", 48))
-    work.channel_block = even_block(problem.channels, knob("WCB", 64), problem.lanes)
-    work.filter_block = work.width = even_block(problem.filters, knob("WFB", 64), problem.lanes)
-    tasks, parts = work.divide_sums(least=knob("WL", 96))
+    work.cut(_SUMMED_TILES)
+    work.channel_block = even_block(problem.channels, _SUMMED_CHANNELS, problem.lanes)
+    work.filter_block = work.width = even_block(problem.filters, _SUMMED_FILTERS, problem.lanes)
+    tasks, parts = work.divide_sums(least=96)
     sources, targets, regions = work.describe(problem, 1)
     tiles = work.band_images * work.band_rows * work.band_columns
     offsets = Offsets(
