@@ -69,6 +69,7 @@ _LAZY_MEMBERS = {
         "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype",
         "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
     ),
+    "compiler": ("compile", "explain"),
     "amp.grad_scaler": ("GradScaler",),
     "autograd.anomaly_mode": ("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"),
     "accelerator": ("get_device_module",),
@@ -112,6 +113,7 @@ if _typing.TYPE_CHECKING:
     from rushlight.accelerator import get_device_module
     from rushlight.amp.autocast_mode import *
     from rushlight.amp.grad_scaler import GradScaler
+    from rushlight.compiler import compile, explain
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
     from rushlight.nn.native import *
 else:

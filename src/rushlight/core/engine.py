@@ -169,6 +169,9 @@ class _Pass:
         self.leading: Collection[Node] = ()
         self.found: dict[Edge, Tensor | None] = {}
         self.callbacks: list[Callable[[], Any]] = []  # run when the walk has ended
+        self.may_record = thread.recorder is None and not create_graph
+        self.tape: Any = None
+        self.recorder: Any = None
         self.plain = wanted is None and not thread.interceptors["node"]
 
     def run(self, outputs: list[Tensor], given: Any) -> dict[Edge, Tensor | None]:
@@ -182,12 +185,23 @@ class _Pass:
         try:
             self._deliver(None, roots, [_seed(*pair, number) for number, pair in enumerate(zip(outputs, given))])
             while self.ready:
-                self._step(heapq.heappop(self.ready)[2])
+                node = heapq.heappop(self.ready)[2]
+                if node._tape is not self.tape and node._tape is not ... and self.may_record:
+                    self._record_on(node._tape)
+                self._step(node)
             for callback in self.callbacks:
                 callback()
         finally:
             thread.records_gradients, thread.backward_pass = outer
+            self._record_on(None)
         return self.found
+
+    def _record_on(self, tape: Any) -> None:
+        """The nodes that a compiled function made are compiled in their turn."""
+        recorder, self.recorder = self.recorder, None
+        if recorder is not None:
+            recorder.stop()
+        self.tape, self.recorder = tape, tape and tape.start()
 
     def reaches(self, edge: Edge) -> bool:
         """Whether this walk is to compute the gradient at an edge's node."""

@@ -31,6 +31,8 @@ class _Thread(threading.local):
     has_read_data = False  # into Python, since whoever wants to know last cleared this
     saving_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
     backward_pass: Any = None
+    recorder: Any = None  # takes the place of running primitives: see `graph.recorder`
+    is_compiling = False
 
     def __init__(self) -> None:
         operators = _Stack(_standing)
@@ -40,8 +42,8 @@ class _Thread(threading.local):
 
 thread = _Thread()
 
-# An entry for each interceptor of any thread. While it is empty, a hook point costs only the test of it.
-intercepted: list[Interceptor] = []
+# An entry for each interceptor and recorder of any thread. While it is empty, a hook point costs only the test of it.
+intercepted: list[Any] = []
 
 
 @contextmanager

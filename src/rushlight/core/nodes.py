@@ -46,6 +46,7 @@ class Node:
     _layouts: Sequence[Layout | None]  # of the results, which their gradients must match
     _sequence: float  # later nodes run first
     _hooks: NodeHooks | None = None
+    _tape: Any = ...  # that records this node's backward; None runs it eagerly, and `...` as the node before it
 
     def _backward(self, gradients: list[Tensor | None], needs: Sequence[bool]) -> Gradients:
         """Gradients for the edges that `needs` marks, from those of the results, which may be None."""

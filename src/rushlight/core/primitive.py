@@ -32,6 +32,10 @@ class Plan:
         self.output = inferred if isinstance(inferred, Layout) else None
         self.outputs = (inferred,) if isinstance(inferred, Layout) else tuple(inferred)
 
+    @property
+    def device(self) -> devices.device:
+        return next((each.device for each in self.outputs if each is not None), devices.meta)
+
 
 class Primitive:
     """Call it with operands (tensors, Python numbers or None) by position, and hashable attributes by keyword.
@@ -56,6 +60,14 @@ class Primitive:
     differentiable_results = 1
     # Whether `lower` takes any layout for its one result, which may also be exactly the memory of an operand.
     writes_in_place = False
+    # Whether `lower` takes `finishing=True`, for a run whose last argument is an epilogue.
+    takes_epilogue = False
+    # The images, among the results and then the operands, that `lower` takes contiguous or channels-last alike.
+    any_format: Collection[int] = ()
+    # Whether `lower` takes all of its images channels-last, if they agree.
+    one_format = False
+    # False if the run has an effect beyond its results, and so cannot wait.
+    is_recorded = True
 
     def __init__(self, name: str = "") -> None:
         self.name = name or self.name or type(self).__name__
@@ -83,12 +95,22 @@ class Primitive:
         """The exception for a status that a kernel reported."""
         return RuntimeError(f"{self.name} failed with status {status}")
 
+    @property
+    def can_fail(self) -> bool:
+        """Whether some values make the run report a status."""
+        return type(self).failure is not Primitive.failure
+
     def __call__(self, *operands: Any, out: Tensor | None = None, **attributes: Any) -> Any:
-        if intercepted and thread.interceptors["primitive"]:
-            return intercept("primitive", self, operands, attributes if out is None else {**attributes, "out": out})
+        if intercepted:
+            if thread.interceptors["primitive"]:
+                return intercept("primitive", self, operands, attributes if out is None else {**attributes, "out": out})
+            if out is None and thread.recorder is not None:
+                pending = thread.recorder.call(self, operands, attributes)
+                if pending is not None:
+                    return pending
         if out is not None:
             return self._write(out, operands, attributes)
-        layouts, arguments, has_history = gather(operands)
+        layouts, arguments, is_tracked = gather(operands)
         key = (*layouts, *attributes.items()) if attributes else tuple(layouts)
         plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes))
         result: Any
@@ -106,25 +128,28 @@ class Primitive:
             status = plan.run(*[None if each is None else each._storage.address for each in results], *arguments)
         if status:
             raise self.failure(status, operands, attributes)
-        if has_history and thread.records_gradients:
+        if is_tracked and thread.records_gradients:
             self.record(plan, operands, attributes, results)
         return result
 
     def planned(self, operands: Sequence[Any], attributes: dict[str, Any]) -> Plan | None:
         """The plan that a call like this one has left."""
-        return self.plans.get((*gather(operands)[0], *attributes.items()))
+        return self.plans.get((*describe(operands), *attributes.items()))
+
+    def outline(self, layouts: Sequence[Any], attributes: dict[str, Any], target: Layout | None = None) -> Plan:
+        """A plan that is checked, but has nothing to run yet."""
+        inferred = self.infer(*layouts, **attributes)
+        if target is not None and isinstance(inferred, Layout):
+            self.check_target(inferred, target)
+            inferred = target
+        plan = Plan(layouts, inferred, nothing)
+        self.check_devices(plan.device, [each for each in layouts if isinstance(each, Layout)])
+        return plan
 
     def _plan(self, layouts: Sequence[Any], attributes: dict[str, Any], target: Layout | None = None) -> Plan:
-        inferred = self.infer(*layouts, **attributes)
-        plan = Plan(layouts, inferred, nothing)
-        if target is not None:
-            self.check_target(inferred, target)
-            plan = Plan(layouts, target, nothing)
-        outputs = [each for each in plan.outputs if each is not None]
-        device = outputs[0].device if outputs else devices.meta
-        self.check_devices(device, [each for each in layouts if isinstance(each, Layout)])
-        if device is not devices.meta and any(each.numel for each in outputs):
-            plan.run = self.lower(Kernels(device), plan.outputs, *layouts, **attributes)
+        plan = self.outline(layouts, attributes, target)
+        if plan.device is not devices.meta and any(each.numel for each in plan.outputs if each is not None):
+            plan.run = self.lower(Kernels(plan.device), plan.outputs, *layouts, **attributes)
         return plan
 
     def check_devices(self, device: devices.device, operands: Sequence[Layout]) -> None:
@@ -163,36 +188,44 @@ class Primitive:
             self.check_target(result._layout, layout)
             return target.copy_(result)
         check_writable(target)
-        layouts, arguments, has_history = gather(operands)
-        address = target._storage.address + target._offset
-        for number, (read, start) in enumerate(zip(layouts, arguments)):
-            overlaps = read.__class__ is Layout and start < address + layout.nbytes and address < start + read.nbytes
-            exactly = overlaps and start == address and _same_elements(read, layout)
-            if overlaps and layout.device is not devices.meta and not self.may_alias(number, exactly):
+        for number, operand in enumerate(operands):
+            gap = _overlap(operand, target) if isinstance(operand, Tensor) else None
+            if gap is not None and not self.may_alias(number, not gap and _same_elements(operand._layout, layout)):
                 # An operand that the write would change under way is read from a copy.
-                copied = [*operands[:number], operands[number].clone(), *operands[number + 1 :]]
-                return self._write(target, copied, attributes)
-        key = (*layouts, *attributes.items(), "into", layout)
-        plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes, layout))
-        call = None
-        overwrites_history = (target if target._base is None else target._base)._node is not None
-        if (has_history or overwrites_history) and thread.records_gradients and layout.dtype.kind >= dtypes.FLOATING:
-            call = Call.of(self, plan, operands, attributes)
+                return self._write(target, [*operands[:number], operand.clone(), *operands[number + 1 :]], attributes)
+        call, saved = None, operands
+        if thread.records_gradients and layout.dtype.kind >= dtypes.FLOATING:
+            overwrites_history = (target if target._base is None else target._base)._node is not None
+            if overwrites_history or has_history(operands):
+                layouts = describe(operands)
+                key = (*layouts, *attributes.items(), "outline", layout)
+                plan = self.plans.get(key) or plans.remember(self.plans, key, self.outline(layouts, attributes, layout))
+                call = Call.of(self, plan, operands, attributes)
             if call is not None or overwrites_history:
                 check_recordable_write(target)
             if call is not None:
                 kept = self.saves([edge is not None for edge in call._edges])
-                operands = [_snapshot(each, target) if n in kept else each for n, each in enumerate(operands)]
+                saved = [_snapshot(each, target) if n in kept else each for n, each in enumerate(operands)]
             elif overwrites_history:  # by a result that has no derivative
                 return target.copy_(self(*operands, **attributes))
-        status = plan.run(address, *arguments)
-        if status:
-            raise self.failure(status, operands, attributes)
-        note_write(target)
+        self._overwrite((target,), operands, attributes)
         if call is not None:
-            call._save(operands, (target,))
+            call._save(saved, (target,))
             record_write(target, call)
         return target
+
+    def _overwrite(self, targets: Sequence[Tensor], operands: Sequence[Any], attributes: dict[str, Any]) -> None:
+        if not (intercepted and thread.recorder and thread.recorder.write(self, targets, operands, attributes)):
+            for target in targets if intercepted else ():
+                target._storage.settle()
+            (layouts, arguments, _), layout = gather(operands), targets[0]._layout
+            key = (*layouts, *attributes.items(), "into", layout)
+            plan = self.plans.get(key) or plans.remember(self.plans, key, self._plan(layouts, attributes, layout))
+            status = plan.run(*[each._storage.address + each._offset for each in targets], *arguments)
+            if status:
+                raise self.failure(status, operands, attributes)
+        for target in targets:
+            note_write(target)
 
     def may_alias(self, operand: int, exactly: bool) -> bool:
         """Whether an in-place write may go over the memory of an operand that it `exactly` covers, or does not."""
@@ -202,17 +235,39 @@ class Primitive:
 def gather(operands: Sequence[Any]) -> tuple[list[Any], list[Any], bool]:
     """What a plan is looked up by, what its run is given, and whether any operand may have a history."""
     layouts: list[Any] = []
-    arguments, has_history = [], False
+    arguments, is_tracked = [], False
     for operand in operands:
         if isinstance(operand, Tensor):
             layouts.append(operand._layout)
             arguments.append(operand._storage.address + operand._offset)
             if operand._node is not None or (operand._base is not None and operand._base._node is not None):
-                has_history = True
+                is_tracked = True
         else:
             layouts.append(None if operand is None else operand.__class__)
             arguments.append(operand)
-    return layouts, arguments, has_history
+    return layouts, arguments, is_tracked
+
+
+def describe(operands: Sequence[Any]) -> list[Any]:
+    """What `infer` and `lower` are told of operands."""
+    return [each._layout if isinstance(each, Tensor) else None if each is None else each.__class__ for each in operands]
+
+
+def has_history(operands: Sequence[Any]) -> bool:
+    for each in operands:
+        if isinstance(each, Tensor) and (each._node or (each._base is not None and each._base._node)):
+            return True
+    return False
+
+
+def _overlap(operand: Tensor, target: Tensor) -> int | None:
+    """The bytes from the target's start to the operand's, if their memory overlaps."""
+    gap, mine, other = operand._offset - target._offset, target._storage, operand._storage
+    if mine is not other:
+        if not (mine.exposed and other.exposed):
+            return None
+        gap += other.address - mine.address
+    return gap if -operand._layout.nbytes < gap < target._layout.nbytes and mine.device is not devices.meta else None
 
 
 def check_writable(target: Tensor) -> None:
@@ -243,11 +298,14 @@ class Call(Node):
     needs: Sequence[bool]
     operands: Any
     results: Any
+    _tape = None
 
     def __init__(self, primitive: Primitive, plan: Plan, edges: Sequence[Any], attributes: dict[str, Any]) -> None:
         self._primitive, self._plan, self._attributes, self._edges = primitive, plan, attributes, edges
         self.layouts: Any = plan.layouts
         self._layouts, self._sequence = plan.outputs, next_sequence()
+        if intercepted and thread.recorder is not None:
+            self._tape = thread.recorder.tape.backward
 
     @staticmethod
     def of(primitive: Primitive, plan: Plan, operands: Sequence[Any], attributes: dict[str, Any]) -> Call | None:

@@ -69,7 +69,7 @@ def view_shortcut(primitive: View, general: Callable[..., Any], read: Callable[.
         return result
 
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or intercepted:
+        if kwargs or (intercepted and any(thread.interceptors.values())):
             return general(input, *args, **kwargs)
         try:
             found: Any = known.get((input._layout, args), False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from rushlight.codegen import Type, Value, float64, int64
 from rushlight.codegen.types import complex128
-from rushlight.runtime.layouts import Layout
+from rushlight.runtime.layouts import Layout, collapse
 
 # What a plan knows of an operand: a tensor's layout, a number's Python type, or None for an absent one.
 Described: TypeAlias = Layout | type | None
@@ -24,6 +24,11 @@ class Formula(NamedTuple):
     function: Callable[..., Any]
     types: tuple[Type, ...]
     constants: tuple[tuple[str, Any], ...] = ()
+    folds: Type | None = None  # what a reduction takes its elements to be, if not of the first operand's type
+
+    @property
+    def folded_type(self) -> Type:
+        return (self.folds or self.types[0]).computed
 
     @property
     def takes_position(self) -> bool:
@@ -60,6 +65,28 @@ def _wide_zero(type: Type) -> list[tuple[float, Type]]:
 
 
 SUM = Fold(_wide_zero, lambda first, second: [first[0] + second[0]])
+
+
+class Stage(NamedTuple):
+    """One of several formulas that a row passes through, with the fold of its results along the row, if any.
+
+    `layouts` has its outputs and then its operands, each with the stage's shape. `private` marks those that need
+    exist only for the current row.
+    """
+
+    formula: Formula
+    fold: Fold | None
+    layouts: Sequence[Described]
+    private: tuple[bool, ...]
+
+
+def period_of(operand: Layout, result: Layout) -> tuple[int, int] | None:
+    """`(repeats, count)`, if the element at offset `n` of a packed result meets the operand's `n // repeats % count`."""
+    axes = collapse(result.shape, [operand.strides_for(result.shape)], result.order())
+    repeats = axes.pop(0).size if axes[0].strides == (0,) else 1
+    if not axes:
+        return repeats, 1
+    return (repeats, axes[0].size) if [each.strides for each in axes] in ([(1,)], [(1,), (0,)]) else None
 
 
 class Window(NamedTuple):

@@ -33,11 +33,13 @@ class _Bilinear(Primitive):
 class Convolution(_Bilinear):
     """The public functions have checked the operands, and worked out the `shape` of each primitive's result."""
 
+    any_format, takes_epilogue = (0, 1), True
+
     def infer(self, input: Layout, weight: Layout, bias: Layout | None, *, window: Window, shape: Shape) -> Layout:
         return _result(shape, input, weight)
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape) -> Run:
-        return kernels.convolution.plan_forward(outputs[0], *operands, window)
+    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape, finishing: bool = False) -> Run:
+        return kernels.convolution.plan_forward(outputs[0], *operands, window, finishing)
 
     def gradient(self, call: Call, grad: Tensor, *, window: Window, shape: Shape) -> Gradients:
         (input, weight, _), needs = call.operands, call.needs
@@ -50,12 +52,13 @@ class Convolution(_Bilinear):
 
 class InputGradient(_Bilinear):
     name = "conv_transpose"
+    any_format, takes_epilogue = (0, 1), True
 
     def infer(self, grad: Layout, weight: Layout, bias: Layout | None, *, window: Window, shape: Shape) -> Layout:
         return _result(shape, grad, weight)
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape) -> Run:
-        return kernels.convolution.plan_input_gradient(outputs[0], *operands, window)
+    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape, finishing: bool = False) -> Run:
+        return kernels.convolution.plan_input_gradient(outputs[0], *operands, window, finishing)
 
     def gradient(self, call: Call, grad: Tensor, *, window: Window, shape: Shape) -> Gradients:
         (source, weight, _), needs = call.operands, call.needs
@@ -67,6 +70,8 @@ class InputGradient(_Bilinear):
 
 
 class WeightGradient(_Bilinear):
+    any_format = (1, 2)
+
     def infer(self, grad: Layout, input: Layout, *, window: Window, shape: Shape) -> Layout:
         return grad.new(shape)
 

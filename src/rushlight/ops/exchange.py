@@ -83,7 +83,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Any:
     if input.requires_grad and not force:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     array = borrowed_array(input)
-    input._storage.exposed = True
+    input._storage.expose()
     return array
 
 

@@ -139,6 +139,7 @@ class Sampling(Primitive):
     """
 
     differentiable_results = 0
+    is_recorded = False
     writes_in_place = True
 
     def infer(self, state: Layout, *parameters: Described, layout: Layout, **constants: Any) -> Layout:

@@ -41,6 +41,7 @@ class Matmul(Primitive):
     """
 
     name = "mm"
+    takes_epilogue = True
 
     def infer(self, left: Layout, right: Layout, addend: Layout | None, *, flips: tuple[bool, bool]) -> Layout:
         check_product_dtypes(left, right, addend)
@@ -53,9 +54,9 @@ class Matmul(Primitive):
             raise RuntimeError(f"an addend of shape {list(addend.shape)} does not fit a product of shape {list(shape)}")
         return left.new(shape)
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, flips: tuple[bool, bool]) -> Run:
+    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, flips: tuple[bool, bool], finishing: bool = False) -> Run:
         left, right = (_flipped(each) if flip else each for each, flip in zip(operands, flips))
-        return kernels.matmul.plan(outputs[0], left, right, operands[2])
+        return kernels.matmul.plan(outputs[0], left, right, operands[2], finishing)
 
     def saves(self, needs: Sequence[bool]) -> list[int]:
         return [1 - number for number in (0, 1) if needs[number]]

@@ -24,7 +24,7 @@ __all__ = ["resize_as_"]
 @method
 def data_ptr(input: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
-    input._storage.exposed = True
+    input._storage.expose()
     return input._storage.address + input._offset if input._layout.numel else 0
 
 

@@ -32,7 +32,7 @@ class NormBackward(Primitive):
 
     def __init__(self, forward: Norm) -> None:
         super().__init__(f"{forward.name}_backward")
-        self.forward = forward
+        self.forward, self.one_format = forward, forward.one_format
 
     def infer(self, grad: Layout, input: Layout, *_: Any, learns: Shape | None, **attributes: Any) -> Any:
         parameter = None if learns is None else input.new(learns, computed_dtype(input.dtype))
@@ -154,6 +154,8 @@ def _columns(input: Layout) -> Layout | None:
 class BatchNorm(Norm):
     """Takes a mean and a variance as well, which are None if it `measures` them. The input may be channels-last."""
 
+    one_format = True
+
     def geometry(self, input: Layout, *, measures: bool) -> Geometry:
         return Geometry(_planes(input).shape, (0, 2), (input.shape[1], 1))
 
@@ -170,6 +172,8 @@ class BatchNorm(Norm):
 
 class GroupNorm(Norm):
     """Normalises each of a sample's `groups` of channels. The input may be channels-last."""
+
+    one_format = True
 
     def geometry(self, input: Layout, *, groups: int) -> Geometry:
         if groups <= 0 or input.shape[1] % groups:

@@ -92,6 +92,7 @@ def _pooled(input: Layout, pooling: Sliding | Adaptive, dtype: dtypes.dtype | No
 class MaxPool(Primitive):
     """`(input, pooling=, indices=)` gives the maxima and, unless that dtype is None, their positions in a plane."""
 
+    one_format = True
     saved = (-1,)
 
     def infer(self, input: Layout, *, pooling: Sliding | Adaptive, indices: dtypes.dtype | None) -> Any:
@@ -112,6 +113,7 @@ class MaxPool(Primitive):
 class MaxPoolBackward(Primitive):
     """`(grad, positions, input=, dims=)` adds each gradient at its position, in a tensor of the layout `input`."""
 
+    one_format = True
     saved = (1,)
 
     def infer(self, grad: Layout, positions: Layout, *, input: Layout, dims: int) -> Layout:
@@ -133,6 +135,8 @@ class MaxPoolBackward(Primitive):
 class AveragePool(Primitive):
     """`(input, pooling=, counts_padding=, override=)`. An `override` other than zero replaces the divisor."""
 
+    one_format = True
+
     def infer(self, input: Layout, *, pooling: Sliding | Adaptive, **_: Any) -> Layout:
         if input.dtype is not dtypes.int64 or isinstance(pooling, Adaptive):
             computed_dtype(input.dtype)
@@ -152,6 +156,8 @@ class AveragePool(Primitive):
 
 class AveragePoolBackward(Primitive):
     """The transpose of `AveragePool` for an input of the layout `input`."""
+
+    one_format = True
 
     def infer(self, grad: Layout, *, input: Layout, **_: Any) -> Layout:
         return input

@@ -42,7 +42,7 @@ class Slice(View):
         return "select" if attributes["length"] is None else "slice"
 
 
-def _pieces(source: Layout, dim: int, lengths: Sequence[int | None]) -> list[tuple[Layout, int]]:
+def pieces_of(source: Layout, dim: int, lengths: Sequence[int | None]) -> list[tuple[Layout, int]]:
     parts = {length: _part(source, dim, length) for length in set(lengths)}
     starts = itertools.accumulate((1 if length is None else length for length in lengths), initial=0)
     return [(parts[length][0], start * parts[length][1]) for length, start in zip(lengths, starts)]
@@ -50,7 +50,7 @@ def _pieces(source: Layout, dim: int, lengths: Sequence[int | None]) -> list[tup
 
 class Split(Views):
     def infer(self, source: Layout, *, dim: int, lengths: tuple[int | None, ...]) -> list[tuple[Layout, int]]:
-        return _pieces(source, dim, lengths)
+        return pieces_of(source, dim, lengths)
 
     def gradient(self, call: Call, *grads: Tensor | None, dim: int, lengths: tuple[int | None, ...]) -> Gradients:
         # In the source's memory order, so that undoing the views that led here needs no further copy.
@@ -70,7 +70,7 @@ class Join(Primitive):
         plan = functools.cache(lambda place, piece: convert.lower(kernels, [place], piece, layout=place))
         copies = [
             (number, shift, plan(place, piece))
-            for number, (piece, (place, shift)) in enumerate(zip(pieces, _pieces(layout, dim, lengths)))
+            for number, (piece, (place, shift)) in enumerate(zip(pieces, pieces_of(layout, dim, lengths)))
             if place.numel
         ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from rushlight.runtime import devices, dtypes, plans
 from rushlight.runtime.allocator import LargeBin, SmallBin, bin_for
@@ -193,6 +193,25 @@ def memory_order(shape: Sequence[int], operands: Sequence[Sequence[int]]) -> lis
             elif verdict is not None:
                 break
     return inward[::-1]
+
+
+class Axis(NamedTuple):
+    """One loop: its length, and the step of each operand."""
+
+    size: int
+    strides: tuple[int, ...]
+
+
+def collapse(shape: Sequence[int], strides: Sequence[Sequence[int]], order: Iterable[int]) -> list[Axis]:
+    """The fewest loops, innermost first, that visit the dimensions in `order` (outermost first)."""
+    axes: list[Axis] = []
+    for dim in reversed(list(order)):
+        steps = tuple(each[dim] for each in strides)
+        if axes and steps == tuple(step * axes[-1].size for step in axes[-1].strides):
+            axes[-1] = Axis(axes[-1].size * shape[dim], axes[-1].strides)
+        elif shape[dim] != 1:
+            axes.append(Axis(shape[dim], steps))
+    return axes or [Axis(1, (0,) * len(strides))]
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> Shape:

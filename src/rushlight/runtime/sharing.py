@@ -42,4 +42,4 @@ def share(storage: Storage) -> None:
     if storage.arena is None and storage.filename is None and storage.device is devices.cpu:
         shared = _over_arena(Arena(max(1, storage.capacity)), storage.capacity)
         storage.move_to(shared)
-        storage.exposed = True
+        storage.expose()

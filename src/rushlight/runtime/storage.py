@@ -14,6 +14,10 @@ def _keep(address: int) -> None:
     """Memory that is not the pool's is freed by its owner."""
 
 
+# Each is told of a storage whose memory is about to change, or to be handed out, other than by a recorded write.
+watchers: list[Callable[[Storage], None]] = []
+
+
 class Storage:
     """A run of bytes on a device, shared by a tensor and its views.
 
@@ -30,8 +34,10 @@ class Storage:
     device = devices.cpu
     exposed = False
     filename: str | None = None  # the file that writes reach, if any
+    lent = False  # to others, as opposed to borrowed from them
     owner: Any = None
     readonly = False
+    recorder: Any = None  # that has yet to write to it
     release: Callable[[int], None] = staticmethod(_keep)
     reserved = 0
     version = 0
@@ -81,10 +87,21 @@ class Storage:
         storage.exposed, storage.readonly = True, readonly
         return storage
 
+    def settle(self) -> None:
+        """Run whatever was recorded to read or write this memory later."""
+        for watcher in tuple(watchers):
+            watcher(self)
+
+    def expose(self) -> None:
+        """Note that from now on the memory may change unseen."""
+        self.settle()
+        self.exposed = self.lent = True
+
     def memory(self) -> memoryview:
         """The bytes, valid while this storage lives and keeps its size."""
         if self.device is not devices.cpu:
             raise NotImplementedError(f"cannot read the data of a tensor on the {self.device} device, which has none")
+        self.settle()
         return memoryview((ctypes.c_char * self.nbytes).from_address(self.address)).cast("B")
 
     @property
@@ -102,6 +119,7 @@ class Storage:
 
     def move_to(self, other: Storage) -> None:
         """Copy the contents into the memory of a storage that is at least as large, and swap memory with it."""
+        self.settle()
         if self.device is devices.cpu:
             ctypes.memmove(other.address, self.address, self.capacity)
         for name in ("address", "arena", "owner", "readonly", "release"):

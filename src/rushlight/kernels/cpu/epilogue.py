@@ -1,11 +1,13 @@
 """Elementwise work done on a heavy kernel's result, block by block, while each block is still in the cache.
 
 The heavy kernel takes the address of an epilogue: a subroutine's entry and then its arguments. So neither has to be
-compiled again for the other. The epilogue's tensors are laid out exactly as the result is.
+compiled again for the other.
 """
 
 from __future__ import annotations
 
+import struct
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +17,11 @@ from rushlight.codegen import (
     Indices,
     Operand,
     Table,
+    Value,
+    Variable,
     at_most,
+    index,
+    repeat_while,
     int64,
     kernel,
     loop,
@@ -24,9 +30,9 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.codegen.system import call_c
-from rushlight.kernels.cpu.iteration import GRAIN, Axis, Port, Stream, ceiling
+from rushlight.kernels.cpu.iteration import GRAIN, POSITION, Axis, Port, Stream, ceiling, divide
 from rushlight.kernels.cpu.pointwise import apply
-from rushlight.kernels.formulas import Described, Formula
+from rushlight.kernels.formulas import Described, Formula, period_of
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
@@ -50,12 +56,29 @@ def _runs(
     *,
     formula: Formula,
     streams: tuple[Stream, ...],
+    periodic: tuple[bool, ...],
 ) -> None:
     arguments = Arguments(words)
+    repeats, count = arguments.index(), arguments.index()
     ports = [Port(stream, arguments) for stream in streams]
-    for row in loop(rows):
-        starts: list[Operand] = [0 if stream.access == "broadcast" else offset + row * stride for stream in streams]
+    by_column = any(each and stream.access == "contiguous" for each, stream in zip(periodic, streams))
+
+    def piece(start: Value, channel: Operand, length: Value) -> None:
+        starts = [channel if own else 0 if each.access == "broadcast" else start for each, own in zip(streams, periodic)]
         apply(formula, streams, ports, starts, [1] * len(ports), length)
+
+    for row in loop(rows):
+        start = Variable(offset + row * stride)
+        if not any(periodic):
+            piece(start.value, 0, length)
+            continue
+        end = start.value + length
+        for _ in repeat_while(lambda: start.value < end):  # noqa: B023
+            plane, within = (start.value, index(0)) if by_column else divide(start.value, repeats)
+            channel = divide(plane, count)[1]
+            taken = at_most(end - start.value, count - channel if by_column else repeats - within)
+            piece(start.value, channel, taken)
+            start.value += taken
 
 
 @kernel
@@ -72,19 +95,24 @@ def afterwards(run: Run, out: Layout) -> Run:
 def plan(formula: Formula, outputs: Sequence[Layout], operands: Sequence[Described]) -> Callable[..., Table]:
     """A function from the outputs' addresses and the operands to an epilogue.
 
-    Each tensor has one element or the result's layout, and each number is a float.
+    An operand has one element, or the result's layout, or else the one `period_of` that all such operands share.
     """
-    everything = [*outputs, *operands]
-    axis = Axis(2, tuple(int(isinstance(each, Layout) and each.numel > 1) for each in everything))
+    everything, result = [*outputs, *operands], outputs[0]
+    periods: list[Any] = [period_of(each, result) if isinstance(each, Layout) else (1, 1) for each in everything]
+    periodic = [1 < count < result.numel for _, count in periods]
+    period = next((each for each, own in zip(periods, periodic) if own), (1, 1))
+    axis = Axis(2, tuple(int(repeats == 1 < count) for repeats, count in periods))
     wanted = [*(output.dtype.element for output in outputs), *formula.types]
-    streams = tuple(Stream.of(each, axis, number, type) for number, (each, type) in enumerate(zip(everything, wanted)))
-    entry = _runs.compile(formula=formula, streams=streams).address
-    reals = [number for number, stream in enumerate(streams, 1) if stream.access == "real"]
+    streams = [Stream.of(each, axis, number, type) for number, (each, type) in enumerate(zip(everything, wanted))]
+    position = formula.takes_position
+    fixed = {"streams": (*streams, *[POSITION] * position), "periodic": (*periodic, *[False] * position)}
+    header = [_runs.compile(formula=formula, **fixed).address, *period]
+    reals = [number for number, stream in enumerate(streams) if stream.access == "real"]
 
     def bind(*arguments: Any) -> Table:
-        table = Table([entry, *[0 if number in reals else each or 0 for number, each in enumerate(arguments, 1)]])
+        words = [each or 0 for each in arguments]
         for number in reals:
-            memoryview(table.words).cast("B").cast("d")[number] = arguments[number - 1]
-        return table
+            words[number] = int.from_bytes(struct.pack("d", arguments[number]), sys.byteorder)
+        return Table([*header, *(word - (word >> 63 > 0 and 1 << 64) for word in words)])
 
     return bind

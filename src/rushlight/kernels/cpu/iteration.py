@@ -30,7 +30,9 @@ from rushlight.codegen import (
 )
 from rushlight.kernels.formulas import Described
 from rushlight.runtime.launch import Run
+from rushlight.runtime.layouts import Axis as Axis
 from rushlight.runtime.layouts import Layout
+from rushlight.runtime.layouts import collapse as collapse
 
 # Elements per task: enough to repay waking a thread, and few enough to balance.
 GRAIN = 1 << 14
@@ -44,25 +46,6 @@ def ceiling(size: int, block: int) -> int:
 def even_block(size: int, most: int, multiple: int = 1) -> int:
     """The length of the fewest near-equal blocks, of about `most` at the longest, that cover a size."""
     return max(1, ceiling(ceiling(size, max(1, ceiling(size, max(1, most)))), multiple)) * multiple
-
-
-class Axis(NamedTuple):
-    """One loop: its length, and the step of each operand."""
-
-    size: int
-    strides: tuple[int, ...]
-
-
-def collapse(shape: Sequence[int], strides: Sequence[Sequence[int]], order: Iterable[int]) -> list[Axis]:
-    """The fewest loops, innermost first, that visit the dimensions in `order` (outermost first)."""
-    axes: list[Axis] = []
-    for dim in reversed(list(order)):
-        steps = tuple(each[dim] for each in strides)
-        if axes and steps == tuple(step * axes[-1].size for step in axes[-1].strides):
-            axes[-1] = Axis(axes[-1].size * shape[dim], axes[-1].strides)
-        elif shape[dim] != 1:
-            axes.append(Axis(shape[dim], steps))
-    return axes or [Axis(1, (0,) * len(strides))]
 
 
 def table_of(axes: Sequence[Axis]) -> Table:
@@ -92,6 +75,17 @@ class Axes:
             for total, stride in zip(totals, self.strides(axis)):
                 total.value += coordinate.value * stride
         return [total.value for total in totals]
+
+
+def runs(axes: Axes, start: Value, stop: Value) -> Iterator[tuple[list[Value], Value]]:
+    """The offsets and length of each run of the innermost loop among the positions from `start` to `stop`."""
+    size, strides = axes.size(0), axes.strides(0)
+    first_row, first_column = divide(start, size)
+    row, column = Variable(first_row), Variable(first_column)
+    for row_start in loop(start - first_column, stop, size):
+        offsets = [offset + column.value * stride for offset, stride in zip(axes.offsets(row.value, 1), strides)]
+        yield offsets, at_most(size, stop - row_start) - column.value
+        row.value, column.value = row.value + 1, 0
 
 
 def divide(number: Value, size: Value) -> tuple[Value, Value]:

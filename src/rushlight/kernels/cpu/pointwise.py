@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.codegen import Arguments, Index, Operand, Value, at_most, kernel, spans, task
+from rushlight.codegen import Arguments, Index, Operand, Span, Value, at_most, kernel, spans, task
 from rushlight.kernels.cpu.iteration import (
     GRAIN,
     POSITION,
@@ -31,11 +31,13 @@ def apply(
     ports: Sequence[Port],
     offsets: Sequence[Operand],
     strides: Sequence[Operand],
-    length: Value,
+    length: Value | None,
 ) -> None:
+    """Apply the formula along one run, or to a single element if there is no `length`."""
     places = list(zip(ports, offsets, strides))
     outputs = len(ports) - len(formula.types) - formula.takes_position
-    for span in spans(length, lanes_for([*formula.types, *(stream.type for stream in streams[:outputs])])):
+    lanes = lanes_for([*formula.types, *(stream.type for stream in streams[:outputs])])
+    for span in [Span(0, 1)] if length is None else spans(length, lanes):
         results = formula([port.load(offset, stride, span) for port, offset, stride in places[outputs:]])
         for (port, offset, stride), result in zip(places[:outputs], results, strict=True):
             port.store(offset, stride, span, result)

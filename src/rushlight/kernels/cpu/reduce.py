@@ -37,6 +37,7 @@ from rushlight.kernels.cpu.iteration import (
     divide,
     even_block,
     lanes_for,
+    runs,
     table_of,
 )
 from rushlight.kernels.formulas import Described, Fold, Formula, State
@@ -57,17 +58,6 @@ class Work(Record):
     reduced_block: Field
     kept_blocks: Field
     count: Field
-
-
-def _runs(axes: Axes, start: Value, stop: Value) -> Iterator[tuple[list[Value], Value]]:
-    """The offsets and length of each run of the innermost loop among the positions from `start` to `stop`."""
-    size, strides = axes.size(0), axes.strides(0)
-    first_row, first_column = divide(start, size)
-    row, column = Variable(first_row), Variable(first_column)
-    for row_start in loop(start - first_column, stop, size):
-        offsets = [offset + column.value * stride for offset, stride in zip(axes.offsets(row.value, 1), strides)]
-        yield offsets, at_most(size, stop - row_start) - column.value
-        row.value, column.value = row.value + 1, 0
 
 
 @kernel
@@ -102,7 +92,7 @@ def reduce(
             for state, merged in zip(states, fold.merge([state.value for state in states], elements)):
                 state.value = merged
 
-        for offsets, length in _runs(reduced_axes, reduced_start, reduced_stop):
+        for offsets, length in runs(reduced_axes, reduced_start, reduced_stop):
             offsets = [start + offset for start, offset in zip(starts, offsets)]
             if along_kept:
                 for step in loop(length):
@@ -115,7 +105,7 @@ def reduce(
             folded = fold.merge(*zip(*map(halves, folded)))
         return folded
 
-    for starts, length in _runs(kept_axes, kept_start, at_most(kept_start + work.kept_block, work.kept)):
+    for starts, length in runs(kept_axes, kept_start, at_most(kept_start + work.kept_block, work.kept)):
         for columns in spans(length, lanes if along_kept else 1):
             moved = [start + columns.start * stride for start, stride in zip(starts, kept_strides)]
             state = fold_elements(starts if along_kept else moved, columns)
@@ -140,7 +130,7 @@ def plan(
 
     A formula's `position` counts row-major over the reduced dimensions alone.
     """
-    initial = tuple(fold.initial(formula.types[0].computed))
+    initial = tuple(fold.initial(formula.folded_type))
     count = math.prod(shape[dim] for dim in dims)
     return _plan(formula, fold, initial, outputs, operands, shape, dims, count, may_split=True)
 

@@ -91,7 +91,7 @@ def _explain(error: Any, name: str, definition: Any, args: tuple[Any, ...], kwar
                 raise TypeError(
                     f"{name}(): argument {parameter!r} must be Tensor, not {type(given).__name__}"
                 ) from None
-    if len(error.args) == 1 and isinstance(error.args[0], str):
+    if len(error.args) == 1 and isinstance(error.args[0], str) and not hasattr(error, "_is_named"):
         # Operators call operators; the outermost is the one that the user meant.
         cause = vars(error).setdefault("_cause", error.args[0])
         error.args = (cause if cause.startswith(f"{name}(") else f"{name}(): {cause}",)

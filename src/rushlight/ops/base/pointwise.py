@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from rushlight.core.modes import intercept, intercepted, thread
 from rushlight.core.nodes import Gradients
-from rushlight.core.primitive import Call, Primitive, check_writable, gather
+from rushlight.core.primitive import Call, Primitive, check_writable, has_history
 from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
@@ -112,6 +112,10 @@ class Pointwise(Primitive):
     def failure(self, status: int, operands: Sequence[Any], attributes: dict[str, Any]) -> Exception:
         return type(self.fails_with)(*self.fails_with.args) if self.fails_with else RuntimeError(status)
 
+    @property
+    def can_fail(self) -> bool:
+        return self.fails_with is not None
+
     def saves(self, needs: Sequence[bool]) -> Collection[int]:
         return {position for need, reads in zip(needs, self.reads) if need for position in reads}
 
@@ -140,25 +144,19 @@ class Update(Primitive):
     def __call__(self, *operands: Any, **attributes: Any) -> None:
         if intercepted and thread.interceptors["primitive"]:
             return intercept("primitive", self, operands, attributes)
-        layouts, arguments, has_history = gather(operands)
-        if has_history and thread.records_gradients:
+        if thread.records_gradients and has_history(operands):
             raise RuntimeError(f"{self.name} is not differentiable: call it under no_grad")
-        key = (*layouts, *attributes.items())
-        run = self.plans.get(key) or plans.remember(self.plans, key, self._plan_update(layouts, attributes))
         targets = [each for each in operands[: self.writes] if each is not None]
         for target in targets:
             check_writable(target)
-        run(*[each for each in arguments[: self.writes] if each is not None], *arguments)
-        for target in targets:
-            note_write(target)
+        self._overwrite(targets, operands, attributes)
 
-    def _plan_update(self, operands: Sequence[Any], attributes: dict[str, Any]) -> Run:
+    def infer(self, *operands: Any, **attributes: Any) -> list[Layout]:
         outputs = [each for each in operands[: self.writes] if each is not None]
-        result = broadcast_layout(operands, outputs[0].dtype)
-        self.check_devices(result.device, [each for each in operands if isinstance(each, Layout)])
         for output in outputs:
-            self.check_target(result, output)
-        if result.device is devices.meta or not result.numel:
-            return nothing
-        formula = Formula(self.formula, (result.dtype.element.computed,) * len(operands), tuple(attributes.items()))
-        return Kernels(result.device).pointwise.plan(formula, outputs, operands)
+            self.check_target(broadcast_layout(operands, outputs[0].dtype), output)
+        return outputs
+
+    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Described, **attributes: Any) -> Run:
+        types = (outputs[0].dtype.element.computed,) * len(operands)
+        return kernels.pointwise.plan(Formula(self.formula, types, tuple(attributes.items())), outputs, operands)

@@ -1,0 +1,83 @@
+"""Calling a function with its primitives recorded."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rushlight.core.modes import thread
+from rushlight.core.tensor import Tensor
+from rushlight.graph.recorder import Recorder, Tape
+from rushlight.runtime import plans
+
+# Calls in a row that may each need a new program, before the function gets rests from being recorded.
+_PATIENCE, _LONGEST_REST = 8, 256
+
+
+def _signature(values: Iterable[Any], found: list[Any], depth: int = 3) -> list[Any]:
+    for each in values:
+        if isinstance(each, Tensor):
+            found.append(each._layout)
+        elif isinstance(each, (tuple, list, dict)) and depth:
+            _signature(each.values() if isinstance(each, dict) else each, found, depth - 1)
+    return found
+
+
+class Region:
+    """What is known of one compiled function. Running it eagerly is always right, so nothing here affects values."""
+
+    def __init__(self, fullgraph: bool = False, insists: bool = False) -> None:
+        self.fullgraph, self.insists = fullgraph, insists
+        self.tapes: dict[Any, Tape] = {}
+        self.misses = self.rest = 0
+        self.log: list[Any] | None = None
+
+    def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if thread.is_compiling:  # it becomes part of its caller
+            return function(*args, **kwargs)
+        recorder = None if thread.recorder else self._start(args, kwargs)
+        thread.is_compiling = True
+        try:
+            return function(*args, **kwargs)
+        finally:
+            thread.is_compiling = False
+            if recorder is not None:
+                recorder.stop()
+                self.misses = self.misses + 1 if recorder.planned and not self.insists else 0
+                self.rest = min(_LONGEST_REST, 1 << self.misses >> _PATIENCE)
+
+    def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recorder | None:
+        if self.rest:
+            self.rest -= 1
+            return None
+        key = tuple(_signature((*args, *kwargs.values()) if kwargs else args, [thread.records_gradients]))
+        tape = self.tapes.get(key) or plans.note(self.tapes, key, Tape(self.insists, Tape(self.insists)))
+        recorder = tape.start(self.fullgraph)
+        if recorder is not None:
+            recorder.log = self.log
+        return recorder
+
+    def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function, updated=())
+        def compiled(*args: Any, **kwargs: Any) -> Any:
+            return self.run(function, args, kwargs)
+
+        return compiled
+
+
+def unrecorded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that runs eagerly even inside a compiled one."""
+
+    @functools.wraps(function, updated=())
+    def eager(*args: Any, **kwargs: Any) -> Any:
+        outer = thread.recorder, thread.is_compiling
+        if thread.recorder is not None:
+            thread.recorder.flush("compiler.disable")
+        thread.recorder, thread.is_compiling = None, False
+        try:
+            return function(*args, **kwargs)
+        finally:
+            thread.recorder, thread.is_compiling = outer
+
+    return eager

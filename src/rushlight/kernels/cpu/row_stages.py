@@ -1,0 +1,118 @@
+"""The generated kernel that takes each row through several formulas and folds before it starts on the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rushlight.codegen import (
+    Arguments,
+    Index,
+    Indices,
+    Span,
+    Value,
+    Variable,
+    at_most,
+    constant,
+    halves,
+    kernel,
+    loop,
+    scratch,
+    spans,
+    task,
+    uint8,
+)
+from rushlight.codegen.parameters import Table
+from rushlight.kernels.cpu.iteration import (
+    GRAIN,
+    POSITION,
+    Axes,
+    Port,
+    Stream,
+    adapted,
+    ceiling,
+    even_block,
+    lanes_for,
+    runs,
+    table_of,
+)
+from rushlight.kernels.cpu.pointwise import apply
+from rushlight.kernels.formulas import Fold, Formula, Stage, State
+from rushlight.runtime.launch import Run, prepare
+from rushlight.runtime.layouts import Axis, Layout, collapse, dense_strides, memory_order
+
+
+class Code(NamedTuple):
+    """What of a stage is fixed when compiling. A `single` stage has rows of one element."""
+
+    formula: Formula
+    fold: Fold | None
+    streams: tuple[Stream, ...]
+    private: tuple[bool, ...]
+    single: bool
+
+
+def _fold_row(formula: Formula, fold: Fold, places: Sequence[tuple[Port, Value, Value]], length: Value) -> None:
+    outputs = len(places) - len(formula.types) - formula.takes_position
+    initial, lanes = fold.initial(formula.folded_type), lanes_for(formula.types)
+    states = [Variable(constant(number, type, lanes)) for number, type in initial]
+    for span in spans(length, lanes):
+        elements = formula([port.load(offset, stride, span) for port, offset, stride in places[outputs:]])
+        elements = [span.keep(each.to(type), number) for each, (number, type) in zip(elements, initial)]
+        for state, merged in zip(states, fold.merge([state.value for state in states], elements)):
+            state.value = merged
+    folded: State = [state.value for state in states]
+    while folded[0].lanes > 1:
+        folded = fold.merge(*zip(*map(halves, folded)))
+    for (port, offset, stride), result in zip(places[:outputs], fold.finish(folded, length)):
+        port.store(offset, stride, Span(0, 1), result)
+
+
+@kernel
+def staged(outer: Index, inner: Indices, rows: Index, block: Index, arguments: Arguments, *, stages: tuple[Code, ...]) -> None:
+    """`outer` walks every port from row to row. `inner` has each port's stride along a row, then each stage's length."""
+    ports = [Port(stream, arguments) for stage in stages for stream in stage.streams]
+    private = [each for stage in stages for each in stage.private]
+    for port, is_private in zip(ports, private):
+        if is_private:  # its argument is an offset
+            port.pointer = (scratch(uint8) + port.pointer.address).cast(port.pointer.type)
+    axes = Axes(outer, len(ports))
+    for starts, count in runs(axes, task() * block, at_most((task() + 1) * block, rows)):
+        for row in loop(count):
+            steps, first = axes.strides(0), 0
+            for number, (formula, fold, streams, _, single) in enumerate(stages):
+                own = range(first, first := first + len(streams))
+                offsets = [0 if private[each] else starts[each] + row * steps[each] for each in own]
+                strides, length = [inner[each] for each in own], inner[len(ports) + number]
+                if fold is None:
+                    apply(formula, streams, ports[own.start : first], offsets, strides, None if single else length)
+                else:
+                    _fold_row(formula, fold, list(zip(ports[own.start : first], offsets, strides)), length)  # type: ignore[arg-type]
+
+
+def plan(stages: Sequence[Stage], scratch_bytes: int) -> Run:
+    """The run takes each stage's outputs and operands. For a private one it takes the offset in the scratch."""
+    outer = stages[0].layouts[0].shape[:-1]  # type: ignore[union-attr]
+    strides: list[Sequence[int]] = []
+    codes, lengths, passed = [], [], list[Stream]()
+    for formula, fold, layouts, private in stages:
+        shape: Any = layouts[0].shape  # type: ignore[union-attr]
+        own = [each.strides if isinstance(each, Layout) else (0,) * len(shape) for each in layouts]
+        outputs, row = len(layouts) - len(formula.types), Axis(shape[-1], tuple(each[-1] for each in own))
+        wanted = [*(each.dtype.element for each in layouts[:outputs]), *formula.types]  # type: ignore[union-attr]
+        streams = [Stream.of(each, row, number, type) for number, (each, type) in enumerate(zip(layouts, wanted))]
+        if fold is not None:
+            streams[:outputs] = [Stream(each.type, "contiguous") for each in streams[:outputs]]
+        passed += streams
+        if formula.takes_position:
+            own.append(dense_strides(shape, range(len(shape))) if fold is None else (*[0] * len(outer), 1))
+            streams, private = [*streams, POSITION], (*private, False)
+        strides += own
+        codes.append(Code(formula, fold, tuple(streams), private, shape[-1] == 1))
+        lengths.append(shape[-1])
+    across, rows = [each[:-1] for each in strides], math.prod(outer)
+    axes = table_of(collapse(outer, across, memory_order(outer, across)))
+    block, inner = even_block(rows, 2 * GRAIN // sum(lengths)), Table([*(each[-1] for each in strides), *lengths])
+    run = prepare(staged, ceiling(rows, block), axes, inner, rows, block, scratch=scratch_bytes, stages=tuple(codes))
+    return adapted(run, passed)
