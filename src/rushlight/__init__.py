@@ -113,8 +113,8 @@ if _typing.TYPE_CHECKING:
     from rushlight.accelerator import get_device_module
     from rushlight.amp.autocast_mode import *
     from rushlight.amp.grad_scaler import GradScaler
-    from rushlight.compiler import compile, explain
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
+    from rushlight.compiler import compile, explain
     from rushlight.nn.native import *
 else:
 

@@ -51,7 +51,9 @@ def compile(
     foreign = dict(options or {})
     insists = bool(foreign.pop("always_record", False))
     if foreign:
-        warnings.warn(f"compile(): these options are not rushlight's, and have no effect: {list(foreign)}", stacklevel=2)
+        warnings.warn(
+            f"compile(): these options are not rushlight's, and have no effect: {list(foreign)}", stacklevel=2
+        )
 
     def decorate(model: Any) -> Any:
         if not callable(model):

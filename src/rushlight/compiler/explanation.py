@@ -32,7 +32,9 @@ def _operators(step: Step) -> list[str]:
 def _line(number: int, step: Step) -> str:
     result = [*step.writes()][-1].layout
     format = " channels-last" if result.prefers_channels_last and not result.contiguous else ""
-    return f"{number:4}  {' + '.join(_operators(step))} -> {list(result.shape)}{format}  {step.origins[0].place}".rstrip()
+    return (
+        f"{number:4}  {' + '.join(_operators(step))} -> {list(result.shape)}{format}  {step.origins[0].place}".rstrip()
+    )
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:

@@ -94,7 +94,9 @@ class Loop(Step):
 
         stored = [*(part.outputs[0].layout.dtype.element for part in self.parts[:-1]), None]
         code = tuple(Instruction(p.formula, tuple(map(number, p.operands)), t) for p, t in zip(self.parts, stored))
-        types = [each.layout.dtype.element.computed if isinstance(each, Access) else wanted[each] for each in operands[:-1]]
+        types = [
+            each.layout.dtype.element.computed if isinstance(each, Access) else wanted[each] for each in operands[:-1]
+        ]
         # The last operand is absent. Its type only tells the kernel how many lanes the widest value allows.
         types.append(max((type for part in self.parts for type in part.formula.types), key=lambda type: type.size))
         function = _evaluate_at if any(part.formula.takes_position for part in self.parts) else _evaluate

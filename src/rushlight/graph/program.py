@@ -117,14 +117,19 @@ class Program:
                 pool, fields = buffer.layout.bin, vars(storages[buffer.slot])
                 addresses[buffer.slot] = fields["address"] = pool.take()
                 fields["release"] = pool.give
-            given = [arguments[at] if slot is None else addresses[slot] + arguments[at] + shift for slot, at, shift in recipes]
+            given = [
+                arguments[at] if slot is None else addresses[slot] + arguments[at] + shift
+                for slot, at, shift in recipes
+            ]
             if bound:
                 given[-bound:] = [epilogue(*given[-bound:])]
             if reused is None:
                 status = run(*given)
             else:
                 slot = reused.buffer.slot
-                status = run_reusing(run, wrap(storages[slot], reused.layout, given[run.position] - addresses[slot]), given)  # type: ignore[arg-type, attr-defined]
+                status = run_reusing(
+                    run, wrap(storages[slot], reused.layout, given[run.position] - addresses[slot]), given
+                )  # type: ignore[arg-type, attr-defined]
             if status:
                 raise _failure(step, status, given)
             for slot in spent:

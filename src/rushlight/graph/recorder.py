@@ -178,7 +178,10 @@ class Recorder:
                 slot = fresh.setdefault(storage, len(self.storages) + len(fresh))
                 is_visible = is_visible or (storage.exposed and _is_visible(storage))
             if offset:
-                end = offset + ((layout.shape[-1] - 1) * layout.strides[-1] + 1 if layout.ndim else 1) * layout.dtype.itemsize
+                end = (
+                    offset
+                    + ((layout.shape[-1] - 1) * layout.strides[-1] + 1 if layout.ndim else 1) * layout.dtype.itemsize
+                )
                 reach = IN_ROW if storage.recorder is self and end <= storage.row_bytes else ANYWHERE
             places.append((slot, layout, reach))
             arguments.append(offset)
@@ -235,7 +238,13 @@ class Recorder:
                 self.gain += program.gain
                 if self.log is not None:
                     origin = locate("")
-                    self.log.append((program, f"{reason} ({origin.operator})" if reason and origin.operator else reason, origin.place))
+                    self.log.append(
+                        (
+                            program,
+                            f"{reason} ({origin.operator})" if reason and origin.operator else reason,
+                            origin.place,
+                        )
+                    )
                 program.run(storages, arguments)
                 outcome = Storage  # type: ignore[assignment]
             finally:

@@ -62,5 +62,7 @@ class Entry:
                     buffers.append(Buffer(layout, len(buffers) if held[len(buffers)] else None))
                 outputs.append(layout and Access(buffers[-1], layout))
             in_place = entry.targets > 0
-            nodes.append(Node(entry.primitive, outputs, operands[entry.targets :], entry.attributes, entry.origin, in_place))
+            nodes.append(
+                Node(entry.primitive, outputs, operands[entry.targets :], entry.attributes, entry.origin, in_place)
+            )
         return nodes

@@ -38,7 +38,15 @@ class Convolution(_Bilinear):
     def infer(self, input: Layout, weight: Layout, bias: Layout | None, *, window: Window, shape: Shape) -> Layout:
         return _result(shape, input, weight)
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape, finishing: bool = False) -> Run:
+    def lower(
+        self,
+        kernels: Kernels,
+        outputs: Sequence[Layout],
+        *operands: Any,
+        window: Window,
+        shape: Shape,
+        finishing: bool = False,
+    ) -> Run:
         return kernels.convolution.plan_forward(outputs[0], *operands, window, finishing)
 
     def gradient(self, call: Call, grad: Tensor, *, window: Window, shape: Shape) -> Gradients:
@@ -57,7 +65,15 @@ class InputGradient(_Bilinear):
     def infer(self, grad: Layout, weight: Layout, bias: Layout | None, *, window: Window, shape: Shape) -> Layout:
         return _result(shape, grad, weight)
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, window: Window, shape: Shape, finishing: bool = False) -> Run:
+    def lower(
+        self,
+        kernels: Kernels,
+        outputs: Sequence[Layout],
+        *operands: Any,
+        window: Window,
+        shape: Shape,
+        finishing: bool = False,
+    ) -> Run:
         return kernels.convolution.plan_input_gradient(outputs[0], *operands, window, finishing)
 
     def gradient(self, call: Call, grad: Tensor, *, window: Window, shape: Shape) -> Gradients:

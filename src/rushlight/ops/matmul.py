@@ -54,7 +54,14 @@ class Matmul(Primitive):
             raise RuntimeError(f"an addend of shape {list(addend.shape)} does not fit a product of shape {list(shape)}")
         return left.new(shape)
 
-    def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, flips: tuple[bool, bool], finishing: bool = False) -> Run:
+    def lower(
+        self,
+        kernels: Kernels,
+        outputs: Sequence[Layout],
+        *operands: Any,
+        flips: tuple[bool, bool],
+        finishing: bool = False,
+    ) -> Run:
         left, right = (_flipped(each) if flip else each for each, flip in zip(operands, flips))
         return kernels.matmul.plan(outputs[0], left, right, operands[2], finishing)
 

@@ -23,12 +23,13 @@ def remember(table: dict[Any, Plan], key: Any, plan: Plan) -> Plan:
     return plan
 
 
-def note(table: dict[Any, Plan], key: Any, plan: Plan) -> None:
+def note(table: dict[Any, Plan], key: Any, plan: Plan) -> Plan:
     """`remember` for keys that hold values, which may never recur. The table has its own bound."""
     if len(table) >= _MOST_NOTES:
         table.clear()
     table[key] = plan
     _filled[id(table)] = table
+    return plan
 
 
 def clear() -> None:

@@ -19,7 +19,6 @@ from rushlight.ops.softmaxes import Softmax, SoftmaxBackward
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout, Shape
 
-
 _FLOATS = (dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64)
 
 
@@ -32,9 +31,13 @@ class _Probe:
 
     def __init__(self) -> None:
         self.requests: list[Any] = []
-        self.pointwise = SimpleNamespace(plan=lambda formula, outputs, operands: self._ask(formula, None, outputs, operands, outputs[0].shape, ()))
+        self.pointwise = SimpleNamespace(
+            plan=lambda formula, outputs, operands: self._ask(formula, None, outputs, operands, outputs[0].shape, ())
+        )
         self.reduce = SimpleNamespace(plan=self._ask)
-        self.copy = SimpleNamespace(plan=lambda target, source: self.pointwise.plan(_copying(target), [target], [source]))
+        self.copy = SimpleNamespace(
+            plan=lambda target, source: self.pointwise.plan(_copying(target), [target], [source])
+        )
 
     def _ask(self, *request: Any) -> Any:
         self.requests.append(request)
@@ -87,7 +90,9 @@ class _Builder:
         self.result = next(node.writes())
         self.type = self.result.layout.dtype.element.computed
 
-    def apply(self, function: Callable[..., Any], out: Access | Layout, *operands: Operand, fold: Fold | None = None) -> Access:
+    def apply(
+        self, function: Callable[..., Any], out: Access | Layout, *operands: Operand, fold: Fold | None = None
+    ) -> Access:
         out = Access(Buffer(out), out) if isinstance(out, Layout) else out
         part = Part(Formula(function, (self.type,) * len(operands)), [out], operands, self.node.origins[0])
         shape = out.layout.shape if fold is None else self.result.layout.shape
@@ -161,7 +166,12 @@ def _is_row_softmax(node: Step) -> bool:
         return False
     own = next(node.writes()).layout
     is_plain = not node.attributes.get("logarithm", getattr(node.primitive, "logarithm", False))
-    return is_plain and own.dtype in (dtypes.float32, dtypes.float64) and suits_rows(own.shape) and node.attributes["dim"] == own.ndim - 1
+    return (
+        is_plain
+        and own.dtype in (dtypes.float32, dtypes.float64)
+        and suits_rows(own.shape)
+        and node.attributes["dim"] == own.ndim - 1
+    )
 
 
 def decompose(nodes: Sequence[Any]) -> list[Step]:

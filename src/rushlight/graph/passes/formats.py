@@ -79,13 +79,23 @@ def choose_formats(steps: Sequence[Step]) -> list[Step]:
             if groups[each.buffer] is not group:
                 group |= groups[each.buffer]
                 groups.update(dict.fromkeys(groups[each.buffer], group))
-    changing = {each for buffer in wanted for group in [groups.get(buffer, {buffer})] if fixed.isdisjoint(group) for each in group}
+    changing = {
+        each
+        for buffer in wanted
+        for group in [groups.get(buffer, {buffer})]
+        if fixed.isdisjoint(group)
+        for each in group
+    }
 
     def change(access: Access) -> Access:
         return _changed(access) or access if access.buffer in changing else access
 
     for step in steps:
-        if isinstance(step, Node) and step.primitive.one_format and any(each.buffer in changing for each in step.accesses()):
+        if (
+            isinstance(step, Node)
+            and step.primitive.one_format
+            and any(each.buffer in changing for each in step.accesses())
+        ):
             step.attributes = {
                 name: _channels_last(value) if isinstance(value, Layout) and _is_image(value) else value
                 for name, value in step.attributes.items()

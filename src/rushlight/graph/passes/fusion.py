@@ -36,7 +36,9 @@ def _absorb(consumer: Loop, producer: Loop, is_kept: bool) -> bool:
             layout = seen_through(each.layout, made.layout, read, shape)
             if layout is None:
                 return False
-            stays = each.in_row and shape[-1:] == each.layout.shape[-1:] and layout.strides[-1:] == each.layout.strides[-1:]
+            stays = (
+                each.in_row and shape[-1:] == each.layout.shape[-1:] and layout.strides[-1:] == each.layout.strides[-1:]
+            )
             each = each._replace(layout=layout, in_row=stays)
         operands.append(each)
     added = [read, *(each.layout for each in operands if isinstance(each, Access))]

@@ -33,7 +33,9 @@ def _by_rows(layout: Layout, shape: Shape, outer: Shape) -> Layout:
 
 def _conflict(first: Step, second: Step) -> bool:
     written, other = ({each.buffer for each in step.writes()} for step in (first, second))
-    return any(each.buffer in written for each in second.accesses()) or any(each.buffer in other for each in first.reads())
+    return any(each.buffer in written for each in second.accesses()) or any(
+        each.buffer in other for each in first.reads()
+    )
 
 
 class Rows(Step):
@@ -97,7 +99,11 @@ class Rows(Step):
         earlier = {each.buffer for stage in self.stages for each in stage.accesses()}
         shared = earlier & {each.buffer for each in loop.accesses()}
         written = shared & {each.buffer for stage in stages for each in stage.writes()}
-        if not shared or not self.fits(loop) or not all(self._is_local(*use) for use in uses if use[0].buffer in written):
+        if (
+            not shared
+            or not self.fits(loop)
+            or not all(self._is_local(*use) for use in uses if use[0].buffer in written)
+        ):
             return False
         self.stages.append(loop)
         return True
@@ -119,7 +125,10 @@ class Rows(Step):
         stages = []
         for loop in self.stages:
             everything = [*loop.outputs, *loop.operands]
-            layouts = [_by_rows(each, loop.shape, self.outer) if isinstance(each, Layout) else each for each in described(everything)]
+            layouts = [
+                _by_rows(each, loop.shape, self.outer) if isinstance(each, Layout) else each
+                for each in described(everything)
+            ]
             private = tuple(isinstance(each, Access) and each.buffer in starts for each in everything)
             stages.append(Stage(loop.formula, loop.fold, layouts, private))
         return Kernels(self.stages[0].outputs[0].layout.device).row_stages.plan(stages, room), starts

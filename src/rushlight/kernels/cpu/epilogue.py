@@ -21,10 +21,10 @@ from rushlight.codegen import (
     Variable,
     at_most,
     index,
-    repeat_while,
     int64,
     kernel,
     loop,
+    repeat_while,
     subroutine,
     task,
     when,
@@ -64,7 +64,9 @@ def _runs(
     by_column = any(each and stream.access == "contiguous" for each, stream in zip(periodic, streams))
 
     def piece(start: Value, channel: Operand, length: Value) -> None:
-        starts = [channel if own else 0 if each.access == "broadcast" else start for each, own in zip(streams, periodic)]
+        starts = [
+            channel if own else 0 if each.access == "broadcast" else start for each, own in zip(streams, periodic)
+        ]
         apply(formula, streams, ports, starts, [1] * len(ports), length)
 
     for row in loop(rows):

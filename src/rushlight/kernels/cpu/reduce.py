@@ -7,7 +7,7 @@ by its shape alone, and a second launch folds the parts.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rushlight.codegen import (

@@ -70,7 +70,9 @@ def _fold_row(formula: Formula, fold: Fold, places: Sequence[tuple[Port, Value, 
 
 
 @kernel
-def staged(outer: Index, inner: Indices, rows: Index, block: Index, arguments: Arguments, *, stages: tuple[Code, ...]) -> None:
+def staged(
+    outer: Index, inner: Indices, rows: Index, block: Index, arguments: Arguments, *, stages: tuple[Code, ...]
+) -> None:
     """`outer` walks every port from row to row. `inner` has each port's stride along a row, then each stage's length."""
     ports = [Port(stream, arguments) for stage in stages for stream in stage.streams]
     private = [each for stage in stages for each in stage.private]

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+import rushlight
+
 # The names that are not used here are those that other libraries look for in this module.
 from rushlight.nn.modules.base.calls import (  # noqa: F401
     Calls,
@@ -85,6 +87,10 @@ class Module(Calls, State, Conversions):
         self.__dict__.update(_fresh_state())
         if self.call_super_init:
             super().__init__(*args, **kwargs)
+
+    def compile(self, **options: Any) -> None:
+        """Compile this module's calls in place, with the keywords of `rushlight.compile`."""
+        self._compiled_call_impl = rushlight.compile(self._call_impl, **options)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_compiled_call_impl"}

@@ -8,13 +8,12 @@ from typing import Any, Literal
 from rushlight.core.modes import intercept, intercepted, thread
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive, check_writable, has_history
-from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described, Formula
-from rushlight.runtime import devices, dtypes, plans
+from rushlight.runtime import devices, dtypes
 from rushlight.runtime.dtypes import BOOLEAN, COMPLEX, FLOATING, INTEGER
-from rushlight.runtime.launch import Run, nothing
+from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, broadcast_shapes, memory_order
 
 # The kinds of dtype that a primitive accepts.

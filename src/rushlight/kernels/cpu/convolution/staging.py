@@ -13,7 +13,6 @@ from rushlight.codegen import (
     Type,
     Value,
     at_least,
-    at_most,
     branches,
     int64,
     loop,
