@@ -86,3 +86,9 @@ def test_a_zero_beta_does_not_read_the_input():
 def test_bad_equations(equation):
     with pytest.raises(RuntimeError, match="einsum"):
         rl.einsum(equation, rl.ones(2, 3), rl.ones(3))
+
+
+def test_einsum_widens_integers_that_it_sums_alone():
+    full = rl.full((2, 3), 200, dtype=rl.uint8)
+    assert rl.einsum("ij,k->k", full, full[0]).tolist() == [1200 * 200] * 3
+    assert rl.einsum("ij,jk->k", full, full.t()).tolist() == [1200 * 200] * 2

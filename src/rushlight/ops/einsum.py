@@ -12,7 +12,7 @@ from operator import index, itemgetter, matmul, methodcaller, mul
 from typing import Any, NamedTuple
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import function
+from rushlight.ops.base import INTEGRAL, function
 from rushlight.ops.products import sum_of_products
 
 __all__ = ["einsum"]
@@ -118,18 +118,20 @@ def _without_broadcasting(term: Term, sizes: dict[int, int]) -> Term:
     return term.reshaped([sizes[label] for label in labels], labels)
 
 
-def _summed(term: Term, kept: Sequence[int], widens: bool = False) -> Term:
-    """Sum over the labels that are not `kept`. Only a last step `widens` integers, as `sum` does."""
+def _summed(term: Term, kept: Sequence[int]) -> Term:
+    """Sum over the labels that are not `kept`. That widens integers, as `sum` does."""
     dims, labels = (
         [dim for dim, each in enumerate(term.labels) if each not in kept],
         [*filter(kept.__contains__, term.labels)],
     )
-    return term.then(lambda tensor: tensor.sum(dims, dtype=None if widens else tensor.dtype), labels) if dims else term
+    return term.then(lambda tensor: tensor.sum(dims), labels) if dims else term
 
 
 def _contracted(left: Term, right: Term, kept: list[int], sizes: dict[int, int]) -> Term:
     """The product of two terms, summed over the labels that are not `kept`, which also gives the preferred order."""
+    ranks = len(left.labels) + len(right.labels)
     left, right = _summed(left, kept + right.labels), _summed(right, kept + left.labels)
+    may_be_widened = len(left.labels) + len(right.labels) < ranks
     summed = [label for label in left.labels if label not in kept]
     batch = [label for label in kept if label in left.labels and label in right.labels]
     rows, columns = ([each for each in kept if each in term.labels and each not in batch] for term in (left, right))
@@ -153,11 +155,15 @@ def _contracted(left: Term, right: Term, kept: list[int], sizes: dict[int, int])
         groups = [[label] for label in kept if label in batch + rows + columns]
         first, second = (grouped(term, groups + [[label] for label in summed]) for term in (left, right))
         multiply = functools.partial(sum_of_products, dims=range(-len(summed), 0)) if summed else mul
-    product, labels = (
-        Term(lambda operands: multiply(first(operands), second(operands)), lengths(groups), []),
-        sum(groups, []),
-    )
-    return product.reshaped([sizes[label] for label in labels], labels)
+
+    def evaluate(operands: Sequence[Tensor]) -> Tensor:
+        a, b = first(operands), second(operands)
+        if may_be_widened and {a.dtype.kind, b.dtype.kind} <= INTEGRAL:
+            a, b = a.long(), b.long()
+        return multiply(a, b)
+
+    labels = sum(groups, [])
+    return Term(evaluate, lengths(groups), []).reshaped([sizes[label] for label in labels], labels)
 
 
 def _next_pair(terms: Sequence[Term], result: list[int], sizes: dict[int, int]) -> tuple[int, int, list[int]]:
@@ -180,7 +186,7 @@ def _plan(equation: str, *shapes: Sequence[int]) -> Term:
     while len(terms) > 1:
         first, second, kept = _next_pair(terms, result, sizes)
         terms[first] = _contracted(terms[first], terms.pop(second), kept, sizes)
-    return _summed(terms[0], result, widens=True).arranged(result)
+    return _summed(terms[0], result).arranged(result)
 
 
 @function

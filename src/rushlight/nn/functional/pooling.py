@@ -137,6 +137,7 @@ def _fractional_max_pool(dims: int, with_indices: bool = False) -> Operator[...,
         )
         planes = math.prod(leading)
         samples = input.new_empty(planes, dims).uniform_() if _random_samples is None else _random_samples.detach()
+        samples = samples[0] if samples.ndim == 3 and len(leading) == 1 else samples
         if samples.numel() != planes * dims:
             raise RuntimeError(f"expected {dims} samples for each of {planes} planes, but got {list(samples.shape)}")
         samples = samples.reshape(planes, dims).to(dtypes.promote_types(samples.dtype, dtypes.float32))

@@ -7,6 +7,7 @@ import numbers
 import warnings
 from typing import Any
 
+from rushlight.amp.autocast_mode import is_autocast_enabled
 from rushlight.core.tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module
@@ -80,10 +81,12 @@ class RNNBase(Module):
             raise ValueError(f"Unrecognized RNN mode: {self.mode}")
         if isinstance(dropout, bool) or not isinstance(dropout, numbers.Real) or not 0 <= float(dropout) <= 1:
             raise ValueError(f"dropout should be a probability in [0, 1], but got {dropout!r}")
-        if not isinstance(self.hidden_size, numbers.Integral):
-            raise TypeError(f"hidden_size should be of type int, got: {type(self.hidden_size).__name__}")
-        if self.hidden_size <= 0 or self.num_layers <= 0:
-            raise ValueError("hidden_size and num_layers must be greater than zero")
+        for name in ("input_size", "hidden_size", "bias", "batch_first"):
+            given, kind = getattr(self, name), "int" if name.endswith("size") else "bool"
+            if not isinstance(given, numbers.Integral if kind == "int" else bool):
+                raise TypeError(f"{name} should be of type {kind}, got: {type(given).__name__}")
+        if min(self.input_size, self.hidden_size, self.num_layers) <= 0:
+            raise ValueError("input_size, hidden_size and num_layers must be greater than zero")
         if not 0 <= self.proj_size < (self.hidden_size if self.mode == "LSTM" else 1):
             raise ValueError("proj_size is only for an LSTM, and must be from 0 to below hidden_size")
         if dropout and self.num_layers == 1:
@@ -125,6 +128,8 @@ class RNNBase(Module):
                 f"{self._get_name()}: input.size(-1) must be equal to input_size. "
                 f"Expected {self.input_size}, got {data.shape[-1]}"
             )
+        if data.dtype is not (own := self.weight_ih_l0.dtype) and not is_autocast_enabled(data.device.type):
+            raise ValueError(f"{self._get_name()}: the input's dtype {data.dtype} is not the weights' {own}")
         output: Any
         if isinstance(input, PackedSequence):
             states = self._initial_states(hx, data, (int(input.batch_sizes[0]),))
