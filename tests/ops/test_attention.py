@@ -23,16 +23,23 @@ def heads(queries, keys, width, value_width, batch=(2, 3)):
 
 
 CASES = [
-    Case(*heads(5, 7, 4, 3)),
+    Case(*heads(9, 7, 4, 3)),
     Case(*heads(150, 150, 33, 70, (2,)), is_causal=True),
     Case(*heads(70, 140, 8, 8), is_causal=True, scale=0.3),
     Case(*heads(80, 9, 8, 1, ()), is_causal=True),
     Case(*heads(67, 69, 5, 6), Array(2, 1, 67, 69, dtype="bool")),
-    Case(*heads(6, 4, 5, 6), Array(6, 1, dtype="bool")),
-    Case(*heads(6, 4, 5, 6), Array(3, 1, 4)),
+    Case(*heads(9, 4, 5, 6), Array(9, 1, dtype="bool")),
+    Case(*heads(9, 4, 5, 6), Array(3, 1, 4)),
     Case(*heads(1, 9, 5, 6)),
     Case(*heads(4, 0, 5, 6)),
     Case(Array(2, 4, 5, 3), Array(1, 2, 6, 3), Array(2, 2, 6, 3), enable_gqa=True),
+    Case(*heads(2, 300, 37, 70), Array(2, 1, 2, 300, dtype="bool")),
+    Case(*heads(2, 3, 4, 5), is_causal=True),
+    Case(*heads(7, 131, 20, 3), Array(131)),
+    Case(Array(2, 20, 1, 19), Array(2, 2, 140, 19), Array(2, 2, 140, 5), Array(20, 1, 140), enable_gqa=True),
+    Case(Array(12, 1, 3), Array(2, 6, 3), Array(3, 6, 3), Array(1, 1, 6, dtype="bool"), enable_gqa=True),
+    Case(Array(3, 1, 3), Array(1, 6, 3), Array(1, 6, 3), is_causal=True),
+    Case(*heads(530, 90, 3, 5, (2,)), is_causal=True),
 ]
 
 test_record = checking([Record("nn.functional.scaled_dot_product_attention", attend, CASES, ("float32", "bfloat16"))])
@@ -47,12 +54,13 @@ def test_second_derivatives_of_self_attention():
     check_gradients(lambda x: attention(x, x, x, is_causal=True), drawn([Array(2, 5, 4)]), order=2)
 
 
+@pytest.mark.parametrize("queries", [2, 9])
 @pytest.mark.parametrize("create_graph", [False, True])
-def test_a_query_that_sees_nothing_has_zero_weights_and_finite_gradients(create_graph):
-    inputs = [each.requires_grad_() for each in drawn(heads(4, 5, 3, 3), "float32")]
-    result = attention(*inputs, rl.arange(4).view(4, 1) != 2)
-    assert not wide(result)[:, :, 2].any()
-    for gradient in rl.autograd.grad(result[:, :, :2].sum(), inputs, create_graph=create_graph):
+def test_a_query_that_sees_nothing_has_zero_weights_and_finite_gradients(create_graph, queries):
+    inputs = [each.requires_grad_() for each in drawn(heads(queries, 5, 3, 3), "float32")]
+    result = attention(*inputs, rl.arange(queries).view(-1, 1) != 1)
+    assert not wide(result)[:, :, 1].any()
+    for gradient in rl.autograd.grad(result[:, :, :1].sum(), inputs, create_graph=create_graph):
         assert np.isfinite(wide(gradient)).all()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,10 +19,7 @@ from rushlight.ops.generators import draw_seed
 from rushlight.ops.matmul import check_product_dtypes
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
-from rushlight.runtime.layouts import Layout, broadcast_shapes
-
-# Fewer queries than this would leave most lanes idle, and their scores take no more room than the keys.
-_FEWEST_FUSED_QUERIES = 3
+from rushlight.runtime.layouts import Layout, Shape, broadcast_shapes
 
 
 def _ordered_like(model: Layout, shape: Sequence[int]) -> Layout:
@@ -31,10 +29,11 @@ def _ordered_like(model: Layout, shape: Sequence[int]) -> Layout:
 
 
 class _Fused(Primitive):
-    """The operands end with the query, key, value, additive mask, scale, dropout probability and seed."""
+    """The operands end with the query, key, value, mask, scale, dropout probability and seed."""
 
     def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, causal: bool, drops: bool) -> Run:
-        run = kernels.attention.plan(outputs, operands[:-3], causal, drops)
+        planner = kernels.attention.plan if len(outputs) == 2 else kernels.attention.plan_backward
+        run = planner(outputs, operands[:-3], causal, drops)
         return lambda *arguments: run(*arguments[:-2], int(arguments[-2] * 2**32), arguments[-1])
 
 
@@ -74,7 +73,7 @@ def _composed(
     dtype = dtypes.promote_types(query.dtype, dtypes.float32)
     scores = query.to(dtype) @ key.to(dtype).mT * scale
     if mask is not None:
-        scores = scores + mask
+        scores = scores + (mask.to(dtype).log() if mask.dtype is dtypes.bool else mask)
     if causal:
         scores = scores.masked_fill(scores.new_ones(scores.shape[-2:], dtype=dtypes.bool).triu(1), -math.inf)
     if mask is None:
@@ -85,24 +84,42 @@ def _composed(
     return ((seeded_dropout(weights, p, seed) if p else weights) @ value.to(dtype)).to(query.dtype)
 
 
-def _additive(mask: Tensor, query: Tensor, shape: tuple[int, ...]) -> Tensor:
-    if mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype):
-        raise RuntimeError(f"attn_mask must be bool, float32 or the query's {query.dtype}, but got {mask.dtype}")
-    if broadcast_shapes(mask.shape, shape) != shape:
-        raise RuntimeError(f"attn_mask of shape {list(mask.shape)} does not fit scores of shape {list(shape)}")
-    dtype, mask = dtypes.promote_types(query.dtype, dtypes.float32), mask if mask.ndim else mask.unsqueeze(0)
-    return (
-        query.new_full(mask.shape, -math.inf, dtype=dtype).masked_fill_(mask, 0)
-        if mask.dtype is dtypes.bool
-        else mask.to(dtype)
-    )
+@functools.lru_cache(256)
+def _checked_batch(query: Layout, key: Layout, value: Layout, mask: Layout | None, shares_heads: bool) -> Shape:
+    """The batch shape of the scores."""
+    check_product_dtypes(query, key, value)
+    if not query.dtype.is_floating_point or min(query.ndim, key.ndim, value.ndim) < 2 + shares_heads:
+        raise RuntimeError(f"query, key and value must be floating point, with at least {2 + shares_heads} dimensions")
+    if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
+        raise RuntimeError(f"query {list(query.shape)}, key {list(key.shape)} and value {list(value.shape)} do not fit")
+    batches = [each.shape[:-2] for each in (key, value)]
+    if shares_heads:
+        heads = query.shape[-3]
+        for *_, own in batches:
+            if not own or heads % own:
+                raise RuntimeError(f"the key's and value's heads must divide the query's {heads}, but got {own}")
+        batches = [(*each[:-1], heads) for each in batches]
+    batch = broadcast_shapes(query.shape[:-2], *batches)
+    if mask is not None:
+        shape = (*batch, query.shape[-2], key.shape[-2])
+        if mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype):
+            raise RuntimeError(f"attn_mask must be bool, float32 or the query's {query.dtype}, but got {mask.dtype}")
+        if broadcast_shapes(mask.shape, shape) != shape:
+            raise RuntimeError(f"attn_mask of shape {list(mask.shape)} does not fit scores of shape {list(shape)}")
+    return batch
 
 
-def _shared_heads(tensor: Tensor, heads: int) -> Tensor:
-    own = tensor.shape[-3]
-    if not own or heads % own:
-        raise RuntimeError(f"the key's and value's heads must divide the query's {heads}, but got {own}")
-    return tensor.unsqueeze(-3).expand(*tensor.shape[:-2], heads // own, -1, -1).flatten(-4, -3)
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, batch: Shape, scale: float, p: float, causal: bool
+) -> Tensor:
+    query, key, value = [
+        each if each._layout.shape[:-2] == batch else each.expand(*batch, -1, -1) for each in (query, key, value)
+    ]
+    operands = query, key, value, mask, scale, p, draw_seed() if p and not query.is_meta else 0
+    learns_mask = mask is not None and mask.requires_grad and is_grad_enabled()
+    if learns_mask or not (key._layout.numel and value._layout.numel):
+        return _composed(*operands, causal)
+    return _attention(*operands, causal=causal, drops=p > 0)[0]
 
 
 @function
@@ -123,23 +140,25 @@ def scaled_dot_product_attention(
     `width ** -0.5`. A boolean mask is true where a query may see a key, and `is_causal` hides the keys after a
     query's own position. A query that sees no key gives zeros. `enable_gqa` shares each key head among query heads.
     """
-    check_product_dtypes(query, key, value)
-    if not query.dtype.is_floating_point or min(query.ndim, key.ndim, value.ndim) < 2 + enable_gqa:
-        raise RuntimeError(f"query, key and value must be floating point, with at least {2 + enable_gqa} dimensions")
-    if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
-        raise RuntimeError(f"query {list(query.shape)}, key {list(key.shape)} and value {list(value.shape)} do not fit")
+    mask = attn_mask
+    batch = _checked_batch(
+        query._layout, key._layout, value._layout, None if mask is None else mask._layout, bool(enable_gqa)
+    )
     if not 0 <= dropout_p <= 1:
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {dropout_p}")
-    if enable_gqa:
-        key, value = _shared_heads(key, query.shape[-3]), _shared_heads(value, query.shape[-3])
-    batch = broadcast_shapes(*(each._layout.shape[:-2] for each in (query, key, value)))
-    query, key, value = (
-        each if each._layout.shape[:-2] == batch else each.expand(*batch, -1, -1) for each in (query, key, value)
-    )
-    mask = None if attn_mask is None else _additive(attn_mask, query, (*batch, query.shape[-2], key.shape[-2]))
-    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else float(scale)
-    operands = query, key, value, mask, scale, float(dropout_p), draw_seed() if dropout_p and not query.is_meta else 0
-    learns_mask = mask is not None and mask.requires_grad and is_grad_enabled()
-    if learns_mask or query.shape[-2] < _FEWEST_FUSED_QUERIES or not (key.numel() and value.numel()):
-        return _composed(*operands, bool(is_causal))
-    return _attention(*operands, causal=bool(is_causal), drops=dropout_p > 0)[0]
+    if mask is not None and not mask._layout.ndim:
+        mask = mask.unsqueeze(0)
+    scale = max(query._layout.shape[-1], 1) ** -0.5 if scale is None else float(scale)
+    settings = scale, float(dropout_p), bool(is_causal)
+    groups = math.lcm(key._layout.shape[-3], value._layout.shape[-3]) if enable_gqa else 1
+    if groups == 1 or groups == batch[-1] == key._layout.shape[-3] == value._layout.shape[-3]:
+        return _attend(query, key, value, mask, batch, *settings)
+    # The heads become two dimensions, and along the second the keys and values are broadcast.
+    split = groups, batch[-1] // groups
+    key, value = [
+        (each if each.shape[-3] == groups else each.repeat_interleave(groups // each.shape[-3], -3)).unsqueeze(-3)
+        for each in (key, value)
+    ]
+    if mask is not None and mask.ndim > 2:
+        mask = mask.unsqueeze(-3) if mask.shape[-3] == 1 else mask.unflatten(-3, split)
+    return _attend(query.unflatten(-3, split), key, value, mask, (*batch[:-1], *split), *settings).flatten(-4, -3)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.kernels.cpu import copy
+from rushlight.kernels.cpu import copy, reduce
+from rushlight.kernels.formulas import SUM, Formula, unchanged
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
@@ -40,6 +41,20 @@ def through_copies(run: Run, given: Sequence[Any], wanted: Sequence[Any], output
         return status
 
     return adapted
+
+
+def summing_parts(run: Run, position: int, total: Layout, parts: int) -> Run:
+    """Adapt a run that writes several parts of one dense result, one after another, to give their sum."""
+    stacked = total.new((parts, total.numel), computed(total.dtype))
+    formula = Formula(unchanged, (stacked.dtype.element,))
+    add = reduce.plan(formula, SUM, [total.new((1, total.numel))], [stacked], stacked.shape, [0])
+
+    def summing(*arguments: Any) -> int | None:
+        buffer = Storage(stacked.nbytes)
+        status = run(*arguments[:position], buffer.address, *arguments[position + 1 :])
+        return status or add(arguments[position], buffer.address)
+
+    return summing
 
 
 def _interchangeable(first: Layout, second: Layout) -> bool:

@@ -9,7 +9,7 @@ from rushlight.kernels.cpu import copy, reduce
 from rushlight.kernels.cpu.epilogue import afterwards
 from rushlight.kernels.cpu.matmul import dots, tiled, tiny
 from rushlight.kernels.cpu.matmul.shares import Product
-from rushlight.kernels.cpu.temporaries import computed, through_copies
+from rushlight.kernels.cpu.temporaries import computed, summing_parts, through_copies
 from rushlight.kernels.formulas import SUM, Formula, unchanged
 from rushlight.runtime.launch import Preparable, Run
 from rushlight.runtime.layouts import Layout
@@ -33,18 +33,6 @@ def _either(run: Run, adapt: Callable[[Run], Run]) -> Run:
     if isinstance(run, Preparable):
         return run._replace(plain=adapt(run.plain), prepared=adapt(run.prepared))
     return adapt(run)
-
-
-def _summed(run: Run, out: Layout, parts: Layout) -> Run:
-    """Add up the results of the parts of the depth."""
-    element = parts.dtype.element
-    add = reduce.plan(Formula(unchanged, (element,)), SUM, [out.new((1, *out.shape))], [parts], parts.shape, [0])
-
-    def summing(out: int, *operands: Any) -> int | None:
-        results = Storage(parts.nbytes)
-        return run(results.address, *operands) or add(out, results.address)
-
-    return summing
 
 
 def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool) -> Run:
@@ -82,8 +70,7 @@ def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | No
     if isinstance(run, Preparable) and right_read is not right:
         run = run.plain
     if work.parts > 1:
-        parts, written = written.new((work.parts, *out.shape)), out
-        run = _either(run, lambda run: _summed(run, out, parts))
+        run, written = _either(run, lambda run: summing_parts(run, 0, out, work.parts)), out
     given, wanted = (
         [out, left, right, addend, *[int] * finishing],
         [written, left_read, right_read, added, *[int] * finishing],

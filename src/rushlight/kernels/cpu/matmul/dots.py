@@ -39,7 +39,7 @@ _COLUMNS = 4
 _LONGEST_PART = 1 << 14
 
 
-def _lane_sums(vectors: Sequence[Value]) -> Value:
+def lane_sums(vectors: Sequence[Value]) -> Value:
     """A vector of the vectors' sums. Adding them in pairs needs far fewer shuffles than one at a time."""
     vectors, run = list(vectors), vectors[0].lanes
     while run > 1 or len(vectors) > 1:
@@ -90,7 +90,7 @@ def dots(
                         for total, vector in zip(row_sums, vectors):
                             total.value = fma(factor, vector, total.value)
                 place = Span(column, _COLUMNS, count)
-                totals = [Variable(_lane_sums([total.value for total in row_sums])) for row_sums in sums]
+                totals = [Variable(lane_sums([total.value for total in row_sums])) for row_sums in sums]
                 with when(share.addend.start.address != 0):
                     for number, total in zip(numbers, totals):
                         total.value += (share.addend.start + number * share.addend.stride)[place]

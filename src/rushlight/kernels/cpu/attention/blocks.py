@@ -7,17 +7,14 @@ lanes, its result is already a packed panel, and keys and values are read in pla
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from rushlight.codegen import (
-    Field,
     Index,
     Pointer,
     Real,
-    Record,
     Span,
-    Table,
     Type,
     Value,
     Variable,
@@ -37,44 +34,24 @@ from rushlight.codegen import (
     select,
     task,
     vector_lanes,
+    when,
 )
 from rushlight.kernels.counters import random_bits
-from rushlight.kernels.cpu.iteration import Axes, ceiling, collapse, divide, table_of
+from rushlight.kernels.cpu.attention.heads import Heads, Masking, masked, matrices, rows_from
+from rushlight.kernels.cpu.iteration import ceiling, divide
 from rushlight.kernels.cpu.packing import fill, gather_lanes, pack_panels, scatter_lanes
-from rushlight.kernels.cpu.temporaries import computed, through_copies
-from rushlight.kernels.cpu.tiles import Rows, multiply, panel_width
+from rushlight.kernels.cpu.tiles import Prefetcher, Rows, multiply, panel_width
 from rushlight.runtime.launch import Run, prepare
-from rushlight.runtime.layouts import Layout
 
 _KEY_BLOCK = 66
-
-
-class Heads(Record):
-    """`batches` walks the kernel's tensors in the order of its parameters, and `row_strides` lists their rows'."""
-
-    batches: Field
-    row_strides: Field
-    queries: Field
-    keys: Field
-    width: Field
-    value_width: Field
-    causal: Field
-
-
-def _matrices(work: Heads, head: Value, tensors: Sequence[Pointer]) -> list[Rows]:
-    offsets, strides = Axes(work.batches, len(tensors)).offsets(head, 0), Pointer.at(work.row_strides, int64)
-    return [Rows(tensor + offset, strides[number]) for number, (tensor, offset) in enumerate(zip(tensors, offsets))]
-
-
-def _from(matrix: Rows, row: Value) -> Rows:
-    return Rows(matrix.start + row * matrix.stride, matrix.stride)
 
 
 class QueryBlock:
     """One panel of queries of one head, and the scratch memory for it."""
 
-    def __init__(self, work: Heads, head: Value, first: Value, element: Type, mask: Rows | None) -> None:
+    def __init__(self, work: Heads, head: Value, first: Value, element: Type, mask: Rows, masking: Masking) -> None:
         self.work, self.head, self.first, self.element, self.mask = work, head, first, element, mask
+        self.masking, self.prefetcher = masking, Prefetcher()
         self.panel, self.lanes, self.free = panel_width(element), vector_lanes(element), scratch(element)
         self.count = at_most(self.panel, work.queries - first)
         self.columns = self.count + (self.lanes - 1) & -self.lanes
@@ -85,22 +62,31 @@ class QueryBlock:
         return start
 
     def transposed(self, matrix: Rows, width: Value, into: Pointer) -> Pointer:
-        source, panel = _from(matrix, self.first).start, self.panel
+        source, panel = rows_from(matrix, self.first).start, self.panel
         gather_lanes(into, panel, 0, 1, panel, source, matrix.stride, self.count, width, element=self.element)
         return into
 
     def write(self, matrix: Rows, width: Value, transposed: Pointer) -> None:
-        target = _from(matrix, self.first).start
+        target = rows_from(matrix, self.first).start
         scatter_lanes(target, matrix.stride, self.count, width, transposed, self.panel, 0, 1, element=self.element)
 
-    def key_blocks(self, key: Rows, queries: Pointer) -> Iterator[tuple[Value, Value]]:
+    def fetch(self, matrix: Rows, first: Value | int, count: Value, width: Value) -> None:
+        """Send for some rows at once. They may lie too far apart for the hardware to follow."""
+        self.prefetcher.want(rows_from(matrix, first).start, width, count, matrix.stride)
+        self.prefetcher.fetch(self.prefetcher.lines_left())
+
+    def key_blocks(self, key: Rows, value: Rows, queries: Pointer) -> Iterator[tuple[Value, Value]]:
         """Each block of keys that these queries may see, with its raw scores ready."""
-        work = self.work
-        for start, count in blocks(
-            select(work.causal != 0, at_most(self.first + self.count, work.keys), work.keys), _KEY_BLOCK
-        ):
-            multiply(Rows(self.scores, self.panel), _from(key, start), queries, count, self.columns, work.width)
-            if self.mask is not None:
+        work, ahead = self.work, self.prefetcher
+        seen = select(work.causal != 0, at_most(self.first + self.count, work.keys), work.keys)
+        for start, count in blocks(seen, _KEY_BLOCK):
+            with when((self.first == 0) | (work.causal != 0) & (start + count > self.first)):  # not yet read
+                ahead.want(rows_from(value, start).start, work.value_width, count, value.stride)
+                upcoming = at_most(_KEY_BLOCK, work.keys - start - count)
+                ahead.want(rows_from(key, start + count).start, work.width, upcoming, key.stride, later=True)
+            scores = Rows(self.scores, self.panel)
+            multiply(scores, rows_from(key, start), queries, count, self.columns, work.width, ahead=ahead)
+            if self.masking is not None:
                 self.transposed(Rows(self.mask.start + start, self.mask.stride), count, self.mask_scores)
             yield start, count
 
@@ -119,9 +105,7 @@ class QueryBlock:
 
     def score(self, row: Value, place: Span, last_keys: Value, scale: Value) -> Value:
         scaled = self.scores[place] * scale
-        return select(
-            row.to(int32) > last_keys, -math.inf, scaled if self.mask is None else scaled + self.mask_scores[place]
-        )
+        return select(row.to(int32) > last_keys, -math.inf, masked(scaled, self.mask_scores[place], self.masking))
 
     def kept(self, queries: Span, key: Value, seed: Value, threshold: Value) -> Value:
         """The mask that dropout of the whole score tensor would draw."""
@@ -147,18 +131,21 @@ def forward(
     seed: Index,
     *,
     element: Type,
-    masked: bool,
+    masking: Masking,
     drops: bool,
 ) -> None:
     head, number = divide(task(), (work.queries + (panel_width(element) - 1)) // panel_width(element))
-    outs, stored, queries, keys, values, masks = _matrices(work, head, [out, statistics, query, key, value, mask])
-    block = QueryBlock(work, head, number * panel_width(element), element, masks if masked else None)
+    outs, stored, queries, keys, values, masks = matrices(work, head, [out, statistics, query, key, value, mask])
+    block = QueryBlock(work, head, number * panel_width(element), element, masks, masking)
+    block.fetch(queries, block.first, block.count, work.width)
+    with when(number == 0):
+        block.fetch(keys, 0, at_most(work.keys, _KEY_BLOCK), work.width)
     packed, sums = block.transposed(queries, work.width, block.reserve(work.width)), block.reserve(work.value_width)
     peaks, totals, scale = local_array(element, block.panel), local_array(element, block.panel), scale.to(element)
     fill(sums, work.value_width * block.panel)
     for lanes in block.vectors():
         peaks[lanes], totals[lanes] = -math.inf, 0
-    for start, count in block.key_blocks(keys, packed):
+    for start, count in block.key_blocks(keys, values, packed):
         for lanes in block.vectors():
             peak, total, last_keys = (
                 Variable(peaks[lanes]),
@@ -179,7 +166,9 @@ def forward(
             peaks[lanes], totals[lanes] = peak.value, fma(totals[lanes], decay, total.value)
             for _, place in block.down(lanes, select(start > 0, work.value_width, 0)):
                 sums[place] *= decay
-        so_far, columns = Rows(sums, block.panel), Rows(_from(values, start).start, 1)
+        with when(start == 0):
+            block.prefetcher.want(rows_from(outs, block.first).start, work.value_width, block.count, outs.stride)
+        so_far, columns = Rows(sums, block.panel), Rows(rows_from(values, start).start, 1)
         multiply(
             so_far,
             columns,
@@ -189,6 +178,7 @@ def forward(
             count,
             initial=so_far,
             left_step=values.stride,
+            ahead=block.prefetcher,
         )
     for lanes in block.vectors():
         # A query that sees no key gets zero weights.
@@ -206,6 +196,7 @@ def forward(
 @kernel
 def backward(
     work: Heads,
+    parts: Index,
     for_query: Pointer,
     for_key: Pointer,
     for_value: Pointer,
@@ -221,26 +212,35 @@ def backward(
     seed: Index,
     *,
     element: Type,
-    masked: bool,
+    masking: Masking,
     drops: bool,
 ) -> None:
-    """A task takes a whole head, so that the sums over its queries have one owner and one order."""
-    tensors = [for_query, for_key, for_value, grad, out, statistics, query, key, value, mask]
-    for_queries, for_keys, for_values, grads, outs, stored, queries, keys, values, masks = _matrices(
-        work, task(), tensors
+    """A task takes every `parts`th block of a head's queries, and sums over them into its own part of the results."""
+    head, part = divide(task(), parts)
+    for_key, for_value = (
+        each + part * (work.count * work.keys * width)
+        for each, width in ((for_key, work.width), (for_value, work.value_width))
     )
+    tensors = [for_query, for_key, for_value, grad, out, statistics, query, key, value, mask]
+    for_queries, for_keys, for_values, grads, outs, stored, queries, keys, values, masks = matrices(work, head, tensors)
     panel, scale, means = panel_width(element), scale.to(element), local_array(element, panel_width(element))
     for row in loop(work.keys):
-        fill(_from(for_keys, row).start, work.width)
-        fill(_from(for_values, row).start, work.value_width)
-    for first in loop(0, work.queries, panel):
-        block = QueryBlock(work, task(), first, element, masks if masked else None)
+        fill(rows_from(for_keys, row).start, work.width)
+        fill(rows_from(for_values, row).start, work.value_width)
+    for first in loop(part * panel, work.queries, parts * panel):
+        block = QueryBlock(work, head, first, element, masks, masking)
         slopes, sums = block.reserve(_KEY_BLOCK), block.reserve(at_least(work.width, work.value_width))
+        for matrix, width in ((queries, work.width), (grads, work.value_width), (outs, work.value_width)):
+            block.fetch(matrix, first, block.count, width)
+        with when(first == 0):
+            block.fetch(keys, 0, at_most(work.keys, _KEY_BLOCK), work.width)
         across, along = [], []
         for matrix, width in ((queries, work.width), (grads, work.value_width)):
             across.append(block.transposed(matrix, width, block.reserve(width)))
             along.append(block.reserve(width + panel))
-            pack_panels(along[-1], _from(matrix, first).start, matrix.stride, 1, block.count, width, element=element)
+            pack_panels(
+                along[-1], rows_from(matrix, first).start, matrix.stride, 1, block.count, width, element=element
+            )
         block.transposed(outs, work.value_width, sums)
         for lanes in block.vectors():
             mean = Variable(constant(0, element, block.lanes))
@@ -248,8 +248,8 @@ def backward(
                 mean.value = fma(sums[place], across[1][place], mean.value)
             means[lanes] = mean.value
         fill(sums, work.width * panel)
-        for start, count in block.key_blocks(keys, across[0]):
-            multiply(Rows(slopes, panel), _from(values, start), across[1], count, block.columns, work.value_width)
+        for start, count in block.key_blocks(keys, values, across[0]):
+            multiply(Rows(slopes, panel), rows_from(values, start), across[1], count, block.columns, work.value_width)
             for lanes in block.vectors():
                 own, last_keys = (
                     Span(first + lanes.start, block.lanes, block.count - lanes.start),
@@ -264,43 +264,25 @@ def backward(
                         )
                     block.scores[place], slopes[place] = used, (used * slopes[place] - weight * centre) * scale
             for target, factors, panels, width in (
-                (_from(for_keys, start), slopes, along[0], work.width),
-                (_from(for_values, start), block.scores, along[1], work.value_width),
+                (rows_from(for_keys, start), slopes, along[0], work.width),
+                (rows_from(for_values, start), block.scores, along[1], work.value_width),
             ):
                 multiply(target, Rows(factors, panel), panels, count, width, block.count, initial=target)
-            so_far, columns = Rows(sums, panel), Rows(_from(keys, start).start, 1)
+            so_far, columns = Rows(sums, panel), Rows(rows_from(keys, start).start, 1)
             multiply(so_far, columns, slopes, work.width, block.columns, count, initial=so_far, left_step=keys.stride)
         block.write(for_queries, work.width, sums)
 
 
-def _with_contiguous_rows(layout: Layout | None, length: int | None = None) -> Any:
-    if layout is None:
-        return None
-    shape, dtype = (*layout.shape[:-1], length or layout.shape[-1]), computed(layout.dtype)
-    fits = dtype is layout.dtype and shape == layout.shape and (layout.strides[-1] == 1 or shape[-1] == 1)
-    return layout if fits else layout.new(shape, dtype)
-
-
-def plan(outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops: bool) -> Run:
-    """Forward has two outputs and backward three. The operands end with the query, key, value and additive mask.
-
-    The run then takes the scale, and dropout's threshold and seed.
-    """
-    (query, key, value), given = operands[-4:-1], [*outputs, *operands]
-    wanted = [*map(_with_contiguous_rows, given[:-1]), _with_contiguous_rows(given[-1], key.shape[-2])]
-    strides = [each.strides_for(query.shape) if each else (0,) * query.ndim for each in wanted]
-    work = Heads(
-        batches=table_of(collapse(query.shape[:-2], strides, range(query.ndim - 2))),
-        row_strides=Table(each[-2] for each in strides),
-        queries=query.shape[-2],
-        keys=key.shape[-2],
-        width=query.shape[-1],
-        value_width=value.shape[-1],
-        causal=causal,
-    )
-    element, heads = wanted[0].dtype.element, math.prod(query.shape[:-2])
+def _scratch_bytes(work: Heads, element: Type) -> int:
     panel = panel_width(element)
-    room = (3 * _KEY_BLOCK + 3 * (work.width + work.value_width) + 2 * panel) * panel * element.size
-    chosen, tasks = (forward, heads * ceiling(work.queries, panel)) if len(outputs) == 2 else (backward, heads)
-    run = prepare(chosen, tasks, work.table(), scratch=room, element=element, masked=given[-1] is not None, drops=drops)
-    return through_copies(run, given, wanted, len(outputs))
+    return (3 * _KEY_BLOCK + 3 * (work.width + work.value_width) + 2 * panel) * panel * element.size
+
+
+def plan(work: Heads, element: Type, **fixed: Any) -> Run:
+    tasks = work.count * ceiling(work.queries, panel_width(element))
+    return prepare(forward, tasks, work.table(), scratch=_scratch_bytes(work, element), element=element, **fixed)
+
+
+def plan_backward(work: Heads, parts: int, element: Type, **fixed: Any) -> Run:
+    room = _scratch_bytes(work, element)
+    return prepare(backward, work.count * parts, work.table(), parts, scratch=room, element=element, **fixed)

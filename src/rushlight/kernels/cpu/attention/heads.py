@@ -1,0 +1,41 @@
+"""What the attention kernels share: finding one head's matrices, and applying a mask."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from rushlight.codegen import Field, Operand, Pointer, Record, Value, int64, select
+from rushlight.kernels.cpu.iteration import Axes
+from rushlight.kernels.cpu.tiles import Rows
+
+Masking: TypeAlias = Literal["additive", "boolean"] | None
+
+
+class Heads(Record):
+    """`batches` walks the kernel's tensors in the order of its parameters, and `row_strides` lists their rows'."""
+
+    batches: Field
+    row_strides: Field
+    count: Field
+    queries: Field
+    keys: Field
+    width: Field
+    value_width: Field
+    causal: Field
+
+
+def matrices(work: Heads, head: Value, tensors: Sequence[Pointer]) -> list[Rows]:
+    offsets, strides = Axes(work.batches, len(tensors)).offsets(head, 0), Pointer.at(work.row_strides, int64)
+    return [Rows(tensor + offset, strides[number]) for number, (tensor, offset) in enumerate(zip(tensors, offsets))]
+
+
+def rows_from(matrix: Rows, row: Operand) -> Rows:
+    return Rows(matrix.start + row * matrix.stride, matrix.stride)
+
+
+def masked(score: Value, mask: Value, masking: Masking) -> Value:
+    if masking is None:
+        return score
+    return score + (mask if masking == "additive" else select(mask.to(score.type) != 0, score.like(0), -math.inf))
