@@ -38,8 +38,7 @@ def compile(
     needing a tensor's value part way is an error. The "eager" and "aot_eager" backends, and `disable`, fuse nothing.
 
     There is one set of passes, kernels never depend on sizes, and nothing is recompiled, so the same code meets every
-    `mode`, `dynamic`, `shapes_spec` and limit on recompiling.
-    `options={"always_record": True}` fuses even where the
+    `mode`, `dynamic`, `shapes_spec` and limit on recompiling. `options={"always_record": True}` fuses even where the
     tensors are too small to gain by it.
     """
     if mode is not None and options is not None:

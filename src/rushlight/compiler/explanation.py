@@ -42,7 +42,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     region = Region(insists=True)
     log = region.log = []
     unrecorded(region.run)(fn, args, kwargs)
-    kernels, cuts, lines, numbers = [], [], [], itertools.count(1)
+    kernels, cuts, lines, numbers = list[list[str]](), [], [], itertools.count(1)
     for program, reason, place in log:
         steps = [launch.step for launch in program.launches]
         kernels += map(_operators, steps)

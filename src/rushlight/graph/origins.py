@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
 def locate(primitive: str) -> Origin:
     """The origin of the current call, which is named after the primitive if no operator made it."""
-    operator, line, modules = primitive, "", []
+    operator, line, modules = primitive, "", list[weakref.ref[Any]]()
     frame: FrameType | None = sys._getframe(1)
     # Asking for a frame's locals keeps them alive, so only the frames of wrappers are asked.
     while frame is not None and frame.f_globals["__name__"] != "rushlight.graph.regions":

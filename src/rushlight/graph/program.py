@@ -35,12 +35,12 @@ Recipe = tuple[int | None, int, int]
 
 class Launch(NamedTuple):
     step: Step
-    run: Run
+    run: Any
     recipes: list[Recipe]
     epilogue: Any  # a function of the last `bound` arguments, which gives the run's last
     bound: int
     reused: Any  # an input that the run would rather have prepared
-    made: list[Buffer]  # that Python holds, and that need memory now
+    made: list[Any]  # the buffers that Python holds, and that need memory now
     spent: list[int]  # the slots of inputs that are not read again
 
 
@@ -114,7 +114,7 @@ class Program:
         arguments += 0, None
         for step, run, recipes, epilogue, bound, reused, made, spent in self.launches:
             for buffer in made:
-                pool, fields = buffer.layout.bin, vars(storages[buffer.slot])
+                pool, fields = buffer.layout.bin, storages[buffer.slot].__dict__
                 addresses[buffer.slot] = fields["address"] = pool.take()
                 fields["release"] = pool.give
             given = [
@@ -127,9 +127,8 @@ class Program:
                 status = run(*given)
             else:
                 slot = reused.buffer.slot
-                status = run_reusing(
-                    run, wrap(storages[slot], reused.layout, given[run.position] - addresses[slot]), given
-                )  # type: ignore[arg-type, attr-defined]
+                operand = wrap(storages[slot], reused.layout, given[run.position] - addresses[slot])
+                status = run_reusing(run, operand, given)
             if status:
                 raise _failure(step, status, given)
             for slot in spent:

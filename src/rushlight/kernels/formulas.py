@@ -81,7 +81,7 @@ class Stage(NamedTuple):
 
 
 def period_of(operand: Layout, result: Layout) -> tuple[int, int] | None:
-    """`(repeats, count)`, if the element at offset `n` of a packed result meets the operand's `n // repeats % count`."""
+    """`(repeats, count)`, if element `n` in a packed result's memory meets the operand's `n // repeats % count`."""
     axes = collapse(result.shape, [operand.strides_for(result.shape)], result.order())
     repeats = axes.pop(0).size if axes[0].strides == (0,) else 1
     if not axes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from rushlight.codegen import (
     Index,
@@ -34,18 +34,17 @@ from rushlight.runtime.storage import Storage
 Run: TypeAlias = Callable[..., "int | None"]
 
 
-class Preparable(NamedTuple):
+class Preparable:
     """A run that is quicker with one operand in another form, such as a packed weight, which the caller may keep.
 
     `prepare` makes that form from the address at `position` among the run's arguments, and `prepared` takes the
     form's address there instead. Both runs give the same bits. Equal `form`s of the same memory are interchangeable.
     """
 
-    plain: Run
-    prepared: Run
-    prepare: Callable[[int], Storage]
-    position: int
-    form: Hashable
+    def __init__(
+        self, plain: Run, prepared: Run, prepare: Callable[[int], Storage], position: int, form: Hashable
+    ) -> None:
+        self.plain, self.prepared, self.prepare, self.position, self.form = plain, prepared, prepare, position, form
 
     def __call__(self, *arguments: Any) -> int | None:
         return self.plain(*arguments)

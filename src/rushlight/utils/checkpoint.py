@@ -131,7 +131,8 @@ class CheckpointFunction(Function):
         recorded = [pair for pair in pairs if isinstance(pair[0], Tensor) and pair[0].requires_grad]
         if not recorded:
             raise RuntimeError("checkpoint(): none of the function's results requires a gradient")
-        backward(*zip(*recorded))
+        outputs, seeds = zip(*recorded)
+        backward(outputs, seeds)
         return None, None, *[each.grad if isinstance(each, Tensor) else None for each in args]
 
 

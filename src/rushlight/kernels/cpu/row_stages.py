@@ -73,7 +73,7 @@ def _fold_row(formula: Formula, fold: Fold, places: Sequence[tuple[Port, Value, 
 def staged(
     outer: Index, inner: Indices, rows: Index, block: Index, arguments: Arguments, *, stages: tuple[Code, ...]
 ) -> None:
-    """`outer` walks every port from row to row. `inner` has each port's stride along a row, then each stage's length."""
+    """`outer` walks the ports from row to row. `inner` has each port's stride in a row, then each stage's length."""
     ports = [Port(stream, arguments) for stage in stages for stream in stage.streams]
     private = [each for stage in stages for each in stage.private]
     for port, is_private in zip(ports, private):

@@ -8,6 +8,8 @@ from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import function
 from rushlight.ops.limits import finfo
+from rushlight.ops.matrices.cholesky import cholesky
+from rushlight.ops.matrices.spectral import factor_eigh
 from rushlight.ops.random_tensors import randn
 from rushlight.ops.slicing import cat
 
@@ -16,14 +18,12 @@ __all__ = ["lobpcg"]
 
 def _extreme_pairs(a: Tensor, b: Tensor | None, count: int, largest: bool) -> tuple[Tensor, Tensor]:
     """The first eigenpairs of a dense problem `a x = value b x`, from the wanted end."""
-    from rushlight import linalg
-
     a = (a + a.mT) / 2
     if b is None:
-        values, vectors = linalg.eigh(a)
+        values, vectors = factor_eigh(a, vectors=True, triangle="L")
     else:
-        whitening = linalg.cholesky((b + b.mT) / 2).inverse()
-        values, vectors = linalg.eigh(whitening @ a @ whitening.mT)
+        whitening = cholesky((b + b.mT) / 2).inverse()
+        values, vectors = factor_eigh(whitening @ a @ whitening.mT, vectors=True, triangle="L")
         vectors = whitening.mT @ vectors
     if largest:
         values, vectors = values.flip(-1), vectors.flip(-1)

@@ -31,7 +31,7 @@ def _lies_along(operand: Layout, dim: int) -> bool:
 def _either(run: Run, adapt: Callable[[Run], Run]) -> Run:
     """Adapt a run in a way that leaves the right operand alone, so that it may still be prepared."""
     if isinstance(run, Preparable):
-        return run._replace(plain=adapt(run.plain), prepared=adapt(run.prepared))
+        return Preparable(adapt(run.plain), adapt(run.prepared), run.prepare, run.position, run.form)
     return adapt(run)
 
 

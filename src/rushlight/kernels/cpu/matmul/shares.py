@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rushlight.codegen import Field, Kernel, Pointer, Record, Value, at_most, loop, select, task
+from rushlight.codegen import Field, Kernel, Operand, Pointer, Record, Value, at_most, loop, select, task
 from rushlight.kernels.cpu.epilogue import finish
 from rushlight.kernels.cpu.iteration import Axes, ceiling, collapse, divide, even_block, table_of
 from rushlight.kernels.cpu.tiles import Rows, shifted
@@ -93,7 +93,7 @@ class Share(NamedTuple):
     columns: Value
     depth: Value
 
-    def finish(self, epilogue: Pointer, row: Value, column: Value, rows: Value, columns: Value) -> None:
+    def finish(self, epilogue: Pointer, row: Operand, column: Operand, rows: Value, columns: Value) -> None:
         finish(epilogue, self.offset + row * self.out.stride + column, self.out.stride, rows, columns)
 
 
