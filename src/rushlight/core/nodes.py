@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rushlight.core.hooks import RemovableHandle, register
 from rushlight.core.modes import thread
-from rushlight.runtime.layouts import Layout
+from rushlight.runtime.layouts import Layout, NotStridedError
 
 if TYPE_CHECKING:
     from rushlight.core.tensor import Tensor
@@ -106,12 +106,15 @@ class AccumulateGrad(Node):
         if leaf is None or leaf._node is not self or gradients[0] is None:
             return ()
         with self._lock:
-            if leaf._grad is None:
-                leaf._grad = _owned(gradients, leaf._layout)
-            elif thread.records_gradients:
-                leaf._grad = leaf._grad + gradients[0]
-            else:
-                leaf._grad.add_(gradients[0])
+            try:
+                if leaf._grad is None:
+                    leaf._grad = _owned(gradients, leaf._layout)
+                elif thread.records_gradients:
+                    leaf._grad = leaf._grad + gradients[0]
+                else:
+                    leaf._grad.add_(gradients[0])
+            except NotStridedError:  # the leaf or a gradient is sparse
+                leaf._grad = gradients[0].clone() if leaf._grad is None else leaf._grad + gradients[0]
         for hook in list(self._hooks.after_accumulating.values()) if self._hooks else ():
             hook(leaf)
         return ()

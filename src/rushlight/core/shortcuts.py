@@ -42,7 +42,10 @@ def binary_shortcut(primitive: Primitive, general: General) -> General:
             return general(left, right)
         may_have_history: Any
         if isinstance(right, Tensor):
-            plan, argument = known.get((left._layout, right._layout)), right._storage.address + right._offset
+            plan = known.get((left._layout, right._layout))
+            if plan is None:  # as for any sparse operand, which has no address
+                return general(left, right)
+            argument = right._storage.address + right._offset
             may_have_history = right._node or (right._base is not None and right._base._node)
         else:
             plan, argument, may_have_history = known.get((left._layout, right.__class__)), right, False

@@ -13,6 +13,14 @@ from rushlight.runtime.allocator import LargeBin, SmallBin, bin_for
 Shape: TypeAlias = tuple[int, ...]
 
 
+class NotStridedError(NotImplementedError):
+    """The strides or the memory of a sparse tensor were asked for. Catching this costs dense tensors nothing."""
+
+    def redirect(self, operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of the public operator that was interrupted, by its sparse form. It raises if there is none."""
+        raise self
+
+
 class Size(tuple[int, ...]):
     """A tensor's shape: a tuple of integers."""
 

@@ -14,6 +14,7 @@ from rushlight.core.replay import replaying
 from rushlight.core.shortcuts import binary_shortcut, for_pairs, in_place_shortcut, unary_shortcut
 from rushlight.core.tensor import Tensor
 from rushlight.runtime import dtypes
+from rushlight.runtime.layouts import NotStridedError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result", covariant=True)
@@ -66,11 +67,14 @@ def _public(definition: Callable[..., Any], name: str) -> Any:
         if intercepted and thread.interceptors["operator"]:
             return intercept("operator", exported, args, kwargs)
         try:
-            if not kwargs:
-                return by_position(*args)
-            if _SPECIAL_KEYWORDS.isdisjoint(kwargs):
-                return definition(*args, **kwargs)
-            return _call_with_special_keywords(definition, args, kwargs)
+            try:
+                if not kwargs:
+                    return by_position(*args)
+                if _SPECIAL_KEYWORDS.isdisjoint(kwargs):
+                    return definition(*args, **kwargs)
+                return _call_with_special_keywords(definition, args, kwargs)
+            except NotStridedError as error:
+                return error.redirect(public, args, kwargs)
         except _EXPLAINED as error:
             _explain(error, name, definition, args, kwargs)
             raise
