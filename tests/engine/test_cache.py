@@ -38,6 +38,12 @@ def test_racing_processes_fill_a_cache_that_the_next_one_reuses_and_repairs(tmp_
     assert run(WORK + BUILT_IR, RUSHLIGHT_CACHE_DIR=tmp_path, OMP_NUM_THREADS=3).split() == ["210000.0", "False"]
 
 
+def test_earlier_calls_do_not_change_a_key(tmp_path):
+    work = "x = rl.ones(3); x.tanh(); x.clamp(min=1); x.sign()"
+    run(work, RUSHLIGHT_CACHE_DIR=tmp_path)
+    assert run("rl.ones(5).clamp(min=1); " + work + BUILT_IR, RUSHLIGHT_CACHE_DIR=tmp_path) == "False"
+
+
 def test_a_missing_subroutine_is_compiled_again(tmp_path):
     run(WORK, RUSHLIGHT_CACHE_DIR=tmp_path)
     (entry,) = tmp_path.glob("run_tasks_*")

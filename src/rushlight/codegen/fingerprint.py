@@ -88,6 +88,8 @@ def _contents(item: Any) -> Any:
         return item.fget, item.fset
     if isinstance(item, functools.cached_property):
         return item.func
+    if isinstance(item, (FunctionType, type)) and hasattr(item, "_never_in_kernels"):  # it only shares a name
+        return item.__qualname__
     if isinstance(item, FunctionType) and not _is_opaque(item.__globals__.get("__name__")):
         return _function_contents(item)
     if hasattr(item, "__wrapped__"):

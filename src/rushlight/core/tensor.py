@@ -48,6 +48,7 @@ class Tensor(TensorMethods):
     _base_node: Node | None  # the base's node when this view's own was made
     _accumulator: AccumulateGrad
 
+    _never_in_kernels = True
     __array_priority__ = 1000
     __hash__ = object.__hash__
 

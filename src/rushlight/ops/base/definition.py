@@ -74,12 +74,13 @@ def _public(definition: Callable[..., Any], name: str) -> Any:
                     return definition(*args, **kwargs)
                 return _call_with_special_keywords(definition, args, kwargs)
             except NotStridedError as error:
-                return error.redirect(public, args, kwargs)
+                return error.redirect(exported, args, kwargs)
         except _EXPLAINED as error:
             _explain(error, name, definition, args, kwargs)
             raise
 
     public.__name__ = public.__qualname__ = name
+    vars(public)["_never_in_kernels"] = True  # or its tables, which change with use, would be part of kernels' keys
     exported = replaying(public) if hasattr(definition, "is_repeatable") else public
     return exported
 
