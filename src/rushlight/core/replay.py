@@ -112,7 +112,7 @@ def _learn(call: Callable[[], Any], tensors: list[Tensor]) -> tuple[Any, Replay 
     replay = Replay(
         constants, steps, (lambda values: kind(pick(values))) if returned is result else itemgetter(places[id(result)])
     )
-    if log and log[-1][3][0] is result:
+    if log and log[-1][3] and log[-1][3][0] is result:
         if tensors and result._storage is tensors[0]._storage:
             replay.view = result._layout, result._offset - tensors[0]._offset
         elif len(log) == 1:
