@@ -59,7 +59,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "geometric", "npx",
+    "geometric", "sparse", "npx",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "cpu", "signal", "storage", "utils",
@@ -70,6 +70,10 @@ _LAZY_MEMBERS = {
         "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
     ),
     "compiler": ("compile", "explain"),
+    "ops.sparse.construction": (
+        "sparse_compressed_tensor", "sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor",
+    ),
+    "ops.sparse.products": ("dsmm", "hsmm", "hspmm", "saddmm", "smm", "spmm", "sspaddmm"),
     "amp.grad_scaler": ("GradScaler",),
     "autograd.anomaly_mode": ("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"),
     "accelerator": ("get_device_module",),
@@ -103,6 +107,7 @@ if _typing.TYPE_CHECKING:
         overrides,
         profiler,
         signal,
+        sparse,
         special,
         storage,
         testing,
@@ -116,6 +121,13 @@ if _typing.TYPE_CHECKING:
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
     from rushlight.compiler import compile, explain
     from rushlight.nn.native import *
+    from rushlight.ops.sparse.construction import (
+        sparse_compressed_tensor,
+        sparse_coo_tensor,
+        sparse_csc_tensor,
+        sparse_csr_tensor,
+    )
+    from rushlight.ops.sparse.products import dsmm, hsmm, hspmm, saddmm, smm, spmm, sspaddmm
 else:
 
     def __getattr__(name):

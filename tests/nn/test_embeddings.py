@@ -104,7 +104,6 @@ def test_a_pretrained_bag_is_frozen():
     [
         (lambda table: F.embedding(rl.tensor([-1]), table), IndexError, r"embedding\(\): index -1"),
         (lambda table: F.embedding(rl.ones(1), table), RuntimeError, "int64 or int32"),
-        (lambda table: F.embedding(rl.tensor([0]), table, sparse=True), NotImplementedError, "sparse"),
         (lambda table: F.embedding_bag(rl.tensor([[0, 3]]), table), RuntimeError, "out of range"),
         (lambda table: F.embedding_bag(rl.tensor([0, 1]), table, rl.tensor([0, 3])), RuntimeError, "offsets must"),
         (lambda table: F.one_hot(rl.tensor([3]), 3), RuntimeError, "out of bounds"),

@@ -64,7 +64,8 @@ class GradScaler:
             raise ValueError("Attempting to unscale FP16 gradients: keep the parameters in float32")
         for gradient in gradients:
             gradient.div_(self._scale)
-        self._finite[id(optimizer)] = all(each.isfinite().all() for each in gradients)
+        stored = [each.coalesce().values() if each.is_sparse else each for each in gradients]
+        self._finite[id(optimizer)] = all(each.isfinite().all() for each in stored)
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """`optimizer.step(...)` on the unscaled gradients, unless one of them is not finite."""

@@ -177,8 +177,14 @@ class TensorMethods:
         ...
     def _converted(self, layout: rushlight.runtime.layouts.Layout) -> Tensor:
         'A copy with exactly this layout.'
+    def _indices(self) -> Tensor:
+        '`indices`, coalesced or not.'
+    def _nnz(self) -> builtins.int:
+        'The number of stored entries.'
     def _restrided(self, layout: rushlight.runtime.layouts.Layout, shift: builtins.int = ...) -> Tensor:
         'A view with exactly this layout, `shift` bytes further on. The caller keeps it within the storage.'
+    def _values(self) -> Tensor:
+        '`values`, coalesced or not, without history.'
     def abs(self) -> Tensor:
         'The magnitude of each element.'
     def abs_(self) -> typing.Self:
@@ -351,6 +357,8 @@ class TensorMethods:
         '`to(uint8)`.'
     def cauchy_(self, median: builtins.float = ..., sigma: builtins.float = ..., *, generator: rushlight.ops.generators.Generator | None = ...) -> Tensor:
         'Fill with Cauchy variates.'
+    def ccol_indices(self) -> Tensor:
+        'Where each column of a CSC tensor starts among the entries, and where the last ends.'
     def cdouble(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(complex128)`.'
     def ceil(self) -> Tensor:
@@ -389,6 +397,10 @@ class TensorMethods:
         'Each element, moved into [min, max]. Where `min` is above `max`, the result is `max`. In place.'
     def clone(self, *, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'A copy in new memory, through which gradients flow.'
+    def coalesce(self) -> Tensor:
+        'A COO tensor with its entries in order, and those at one place summed.'
+    def col_indices(self) -> Tensor:
+        'The column of each entry of a CSR tensor.'
     def conj(self) -> Tensor:
         'The complex conjugate of each element, computed at once. A real tensor is returned as it is.'
     def conj_physical(self) -> Tensor:
@@ -421,6 +433,8 @@ class TensorMethods:
         '`to("cpu")`.'
     def cross(self, other: Tensor, dim: builtins.int | None = ...) -> Tensor:
         'The cross product of the 3-vectors along `dim`, by default the first dimension of length 3.'
+    def crow_indices(self) -> Tensor:
+        'Where each row of a CSR tensor starts among the entries, and where the last ends.'
     def cuda(self, device: rushlight.runtime.devices.DeviceLike = ..., non_blocking: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'This tensor on a CUDA device.'
     def cummax(self, dim: builtins.int) -> rushlight.ops.return_types.NamedResult:
@@ -441,6 +455,8 @@ class TensorMethods:
         'Degrees as radians.'
     def deg2rad_(self) -> typing.Self:
         'Degrees as radians. In place.'
+    def dense_dim(self) -> builtins.int:
+        'How many dimensions follow the sparse ones.'
     def det(self) -> Tensor:
         'The determinant of each square matrix.'
     def diag(self, diagonal: builtins.int = ...) -> Tensor:
@@ -646,12 +662,16 @@ class TensorMethods:
         '`index_add` that combines by "prod", "mean", "amax" or "amin". Ties share the gradient. In place.'
     def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         'The slices along `dim` that a vector of indices names.'
+    def indices(self) -> Tensor:
+        'The coordinates of a coalesced COO tensor, of shape `(sparse_dim, nnz)`.'
     def inner(self, other: Tensor) -> Tensor:
         'The sum of products over the last dimension of both tensors.'
     def int(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(int32)`.'
     def inverse(self) -> Tensor:
         'The inverse of each square matrix.'
+    def is_coalesced(self) -> builtins.bool:
+        'Whether a COO tensor is known to hold each place once, in order.'
     def is_complex(self) -> builtins.bool:
         'Whether the dtype is complex.'
     def is_conj(self) -> builtins.bool:
@@ -674,7 +694,7 @@ class TensorMethods:
         'Whether the tensor is on the meta device, where it has a shape but no data.'
     @builtins.property
     def is_mkldnn(self) -> builtins.bool:
-        'False: every tensor is an ordinary strided one.'
+        'False for an ordinary strided tensor.'
     @builtins.property
     def is_mps(self) -> builtins.bool:
         'Whether the tensor is on a mps device.'
@@ -685,14 +705,14 @@ class TensorMethods:
         'False: negation is never left pending.'
     @builtins.property
     def is_nested(self) -> builtins.bool:
-        'False: every tensor is an ordinary strided one.'
+        'False for an ordinary strided tensor.'
     def is_nonzero(self) -> builtins.bool:
         'Whether the only element is not zero.'
     def is_pinned(self) -> builtins.bool:
         'Whether the memory is page-locked, which it never is without an accelerator.'
     @builtins.property
     def is_quantized(self) -> builtins.bool:
-        'False: every tensor is an ordinary strided one.'
+        'False for an ordinary strided tensor.'
     def is_same_size(self, other: Tensor) -> builtins.bool:
         'Whether the shapes are equal.'
     def is_set_to(self, tensor: Tensor) -> builtins.bool:
@@ -703,10 +723,10 @@ class TensorMethods:
         'Whether the dtype has negative values.'
     @builtins.property
     def is_sparse(self) -> builtins.bool:
-        'False: every tensor is an ordinary strided one.'
+        'False for an ordinary strided tensor.'
     @builtins.property
     def is_sparse_csr(self) -> builtins.bool:
-        'False: every tensor is an ordinary strided one.'
+        'False for an ordinary strided tensor.'
     @builtins.property
     def is_vulkan(self) -> builtins.bool:
         'Whether the tensor is on a vulkan device.'
@@ -1054,6 +1074,8 @@ class TensorMethods:
         'Round each element to the nearest number with so many decimals; at a tie, to the even one.'
     def round_(self, *, decimals: builtins.int = ...) -> typing.Self:
         'Round each element to the nearest number with so many decimals; at a tie, to the even one. In place.'
+    def row_indices(self) -> Tensor:
+        'The row of each entry of a CSC tensor.'
     def rsqrt(self) -> Tensor:
         '`1 / sqrt(input)`.'
     def rsqrt_(self) -> typing.Self:
@@ -1116,10 +1138,20 @@ class TensorMethods:
         'A copy with `src` at `start:end:step` along a dimension.'
     def slogdet(self) -> rushlight.ops.return_types.NamedResult:
         "The determinant's sign, and the logarithm of its magnitude."
+    def smm(self, mat: Tensor) -> Tensor:
+        'This sparse matrix times a dense one, as a COO tensor.'
     def softmax(self, dim: builtins.int, dtype: rushlight.runtime.dtypes.dtype | None = ...) -> Tensor:
         '`exp(x) / sum(exp(x))` along a dimension, after converting to `dtype` if one is given.'
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> rushlight.ops.return_types.NamedResult:
         'The sorted `values` along a dimension and their `indices`. Ties keep their order, whatever `stable` says.'
+    def sparse_dim(self) -> builtins.int:
+        'How many leading dimensions are sparse.'
+    def sparse_mask(self, mask: Tensor) -> Tensor:
+        "This tensor's elements at the entries of a sparse `mask`, in that one's layout."
+    def sparse_resize_(self, size: collections.abc.Sequence[builtins.int], sparse_dim: builtins.int, dense_dim: builtins.int) -> Tensor:
+        "Change a COO tensor's shape. One that has entries can only grow."
+    def sparse_resize_and_clear_(self, size: collections.abc.Sequence[builtins.int], sparse_dim: builtins.int, dense_dim: builtins.int) -> Tensor:
+        "Drop a COO tensor's entries and change its shape."
     def split(self, split_size: rushlight.ops.slicing.Sizes, dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
         'Views of consecutive pieces along a dimension: of the given lengths, or of one length with a shorter last.'
     def split_with_sizes(self, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[Tensor, ...]:
@@ -1136,6 +1168,8 @@ class TensorMethods:
         'Drop dimensions of length 1: all of them, or those among the given ones.'
     def squeeze_(self, *dims: rushlight.ops.views.Sizes, dim: rushlight.ops.views.Dims = ...) -> typing.Self:
         'Drop dimensions of length 1: all of them, or those among the given ones. In place.'
+    def sspaddmm(self, mat1: Tensor, mat2: Tensor, *, beta: builtins.complex = ..., alpha: builtins.complex = ...) -> Tensor:
+        '`beta * self + alpha * mat1.smm(mat2)`, for a sparse `self`.'
     def std(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
         'The square root of `var`. Where it is zero, so is its gradient.'
     def stft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: Tensor | None = ..., center: builtins.bool = ..., pad_mode: builtins.str = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., return_complex: builtins.bool | None = ..., align_to_window: builtins.bool | None = ...) -> Tensor:
@@ -1196,8 +1230,16 @@ class TensorMethods:
         '`repeat`, where missing leading counts are 1.'
     def to(self, *args: typing.Any, device: rushlight.runtime.devices.DeviceLike = ..., dtype: rushlight.runtime.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: rushlight.ops.formats.memory_format | None = ..., tensor: Tensor | None = ...) -> Tensor:
         'This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.'
-    def to_dense(self) -> Tensor:
-        'This tensor, which is dense already.'
+    def to_dense(self, dtype: typing.Any = ..., *, masked_grad: builtins.bool | None = ...) -> Tensor:
+        'This tensor in the strided layout. Unless `masked_grad` is False, only stored elements get a gradient.'
+    def to_sparse(self, sparse_dim: builtins.int | None = ..., *, layout: rushlight.ops.formats.layout | None = ..., blocksize: typing.Any = ..., dense_dim: builtins.int | None = ...) -> Tensor:
+        'This tensor in a sparse layout, by default COO. Dimensions after the first `sparse_dim` stay dense.'
+    def to_sparse_coo(self) -> Tensor:
+        'This tensor as a list of coordinates and values.'
+    def to_sparse_csc(self, dense_dim: builtins.int | None = ...) -> Tensor:
+        'This matrix with compressed columns.'
+    def to_sparse_csr(self, dense_dim: builtins.int | None = ...) -> Tensor:
+        'This matrix with compressed rows.'
     def tolist(self) -> typing.Any:
         'The elements as nested lists of Python numbers.'
     def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
@@ -1254,6 +1296,8 @@ class TensorMethods:
         'Insert a dimension of length 1. In place.'
     def untyped_storage(self) -> rushlight.ops.storages.UntypedStorage:
         'All the bytes of the memory that this tensor is a view of.'
+    def values(self) -> Tensor:
+        'The stored values, with their history. A COO tensor must be coalesced.'
     def var(self, dim: rushlight.ops.statistics.Dims = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Tensor:
         'The sum of squared deviations from the mean, divided by the count less `correction` (1 unless told).'
     def vdot(self, other: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self
 
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.ops.creation import empty
+from rushlight.ops.formats import strided
 from rushlight.runtime.devices import DeviceLike
 from rushlight.runtime.dtypes import dtype as DType
 
@@ -26,6 +27,10 @@ class Parameter(Tensor, metaclass=_ParameterType):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"Parameter(): data must be a Tensor, not {type(data).__name__}")
+        if data is not None and data.layout is not strided:  # it keeps its own class, and is marked instead
+            marked: Any = data.detach().requires_grad_(requires_grad)
+            marked._is_param = True
+            return marked
         return Tensor._make_subclass(cls, empty(0) if data is None else data, requires_grad)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

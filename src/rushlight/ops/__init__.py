@@ -69,6 +69,7 @@ from rushlight.ops.shuffles import *
 from rushlight.ops.slicing import *
 from rushlight.ops.softmaxes import *
 from rushlight.ops.sorting import *
+from rushlight.ops.sparsity import *
 from rushlight.ops.stacking import *
 from rushlight.ops.statistics import *
 from rushlight.ops.storages import *

@@ -91,7 +91,8 @@ class tensortype(type):
         return _construct(args, cls.dtype, devices.cpu, size)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cpu
+        is_tensor = isinstance(instance, Tensor)
+        return is_tensor and instance.dtype is cls.dtype and instance.is_cpu and instance.layout is cls.layout
 
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):

@@ -267,12 +267,6 @@ def cuda(
 
 
 @method
-def to_dense(input: Tensor) -> Tensor:
-    """This tensor, which is dense already."""
-    return input
-
-
-@method
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """This tensor with the dtype and device of `other`."""
     return to(input, other.device, other.dtype)

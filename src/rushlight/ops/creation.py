@@ -9,6 +9,7 @@ from rushlight.core.tensor import Tensor, allocate
 from rushlight.ops import formats
 from rushlight.ops.base import Number, Sizes, as_sizes, finish_factory, function, method, repeatable
 from rushlight.ops.conversion import filled
+from rushlight.ops.sparsity import sparse_module
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
 
@@ -56,6 +57,9 @@ def make(
         made = Layout(tuple(shape), None if strides is None else tuple(strides), dtype, device)
         if memory_format is not None:
             made = made.new(made.shape, dtype, formats.format_order(memory_format, made.ndim))
+    if layout is not None and layout is not formats.strided and not value:
+        empty = sparse_module("construction").nothing_stored(made.shape, layout, dtype, device)
+        return finish_factory(empty, layout, requires_grad, pin_memory)
     result = allocate(made) if value is None else filled(made, value)
     return (
         finish_factory(result, layout, requires_grad, pin_memory) if layout or requires_grad or pin_memory else result

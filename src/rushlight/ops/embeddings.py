@@ -12,6 +12,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.ops.addressing import Gather, check_index
 from rushlight.ops.base import function
+from rushlight.ops.sparsity import sparse_module
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
@@ -70,12 +71,23 @@ class Lookup(Gather):
         return (total,)
 
 
-_lookup = Lookup("embedding")
+class SparseLookup(Gather):
+    def gradient(self, call: Call, grad: Tensor, *, padding: int | None, by_frequency: bool, **_: Any) -> Gradients:  # type: ignore[override]
+        (rows, width), named = call.layouts[0].shape, call.operands[1].reshape(-1).long()
+        values = grad.reshape(len(named), width)
+        if by_frequency:
+            places, counts = named.unique(return_inverse=True, return_counts=True)[1:]
+            values = values / counts[places].unsqueeze(1)
+        if padding is not None:
+            kept = (named != padding).nonzero().view(-1)
+            named, values = named[kept], values[kept]
+        return (sparse_module("entries").listed("EmbeddingBackward", (rows,), named.unsqueeze(0).clone(), values),)
 
 
-def check_table(weight: Tensor, indices: Tensor, sparse: bool) -> None:
-    if sparse:
-        raise NotImplementedError("sparse gradients are not supported: leave sparse=False")
+_lookup, _sparse_lookup = Lookup("embedding"), SparseLookup("embedding")
+
+
+def check_table(weight: Tensor, indices: Tensor) -> None:
     if weight._layout.ndim != 2:
         raise RuntimeError(f"'weight' must be 2-D, but has shape {list(weight.shape)}")
     check_index(indices)
@@ -85,10 +97,13 @@ def check_table(weight: Tensor, indices: Tensor, sparse: bool) -> None:
 def embedding(
     weight: Tensor, indices: Tensor, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False
 ) -> Tensor:
-    """The rows of `weight` that `indices` name. Row `padding_idx`, unless negative, gets no gradient."""
-    check_table(weight, indices, sparse)
+    """The rows of `weight` that `indices` name. Row `padding_idx`, unless negative, gets no gradient.
+
+    With `sparse`, the gradient is a COO tensor of the named rows.
+    """
+    check_table(weight, indices)
     padding = padding_idx if 0 <= padding_idx < weight._layout.shape[0] else None
-    return _lookup(
+    return (_sparse_lookup if sparse else _lookup)(
         weight,
         indices,
         axes=(None, indices._layout.ndim),
@@ -103,7 +118,7 @@ def embedding(
 @function
 def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     """Scale down, in place and unrecorded, each named row whose norm exceeds `max_norm`."""
-    check_table(input, indices, False)
+    check_table(input, indices)
     with no_grad():
         named = indices.reshape(-1).long()
         rows = input.index_select(0, named)

@@ -31,8 +31,8 @@ class memory_format(_Constant):
 
 
 strided = layout("strided")
-# No tensor has these layouts, but programs compare with them.
 sparse_coo, sparse_csr, sparse_csc = layout("sparse_coo"), layout("sparse_csr"), layout("sparse_csc")
+# No tensor has these layouts, but programs compare with them.
 sparse_bsr, sparse_bsc = layout("sparse_bsr"), layout("sparse_bsc")
 contiguous_format = legacy_contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rushlight.core.tensor import Tensor
 from rushlight.ops.addressing import check_index, elementwise_along, gather_at, slices_along
 from rushlight.ops.base import Sizes, as_sizes, function, operator, repeatable, wrap_dim
+from rushlight.ops.sparsity import sparse_module
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import broadcast_shapes
 
@@ -36,8 +37,8 @@ def check_ranks(input: Tensor, index: Tensor) -> None:
 @repeatable
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each entry of `index`, the element at the same place but for that position along `dim`."""
-    if sparse_grad:
-        raise NotImplementedError("sparse gradients are not supported")
+    if sparse_grad and input.ndim and index.ndim:
+        return sparse_module("shapes").gather_with_sparse_gradient(input, dim, index)
     ndim = input._layout.ndim
     dim = wrap_dim(dim, ndim)
     if not index._layout.numel:

@@ -124,11 +124,13 @@ def _remarks(tensor: Tensor) -> list[str]:
     default_complex = dtypes.complex128 if default is dtypes.float64 else dtypes.complex64
     if tensor.dtype not in ((default, default_complex, dtypes.int64, dtypes.bool) if shows_elements else (default,)):
         remarks.append(f"dtype={tensor.dtype}")
+    return remarks + history_remarks(tensor)
+
+
+def history_remarks(tensor: Tensor) -> list[str]:
     if tensor.grad_fn is not None:
-        remarks.append(f"grad_fn=<{tensor.grad_fn.name()}>")
-    elif tensor.requires_grad:
-        remarks.append("requires_grad=True")
-    return remarks
+        return [f"grad_fn=<{tensor.grad_fn.name()}>"]
+    return ["requires_grad=True"] if tensor.requires_grad else []
 
 
 def __repr__(input: Tensor, *, tensor_contents: str | None = None) -> str:
@@ -136,8 +138,13 @@ def __repr__(input: Tensor, *, tensor_contents: str | None = None) -> str:
     text = "tensor(" if is_plain else f"{type(input).__name__}("
     indent = len(text)
     text += tensor_contents or ("..." if input.is_meta else elements_text(input, indent))
-    used = len(text.rpartition("\n")[2]) + 2
-    for remark in _remarks(input):
+    return with_remarks(text, _remarks(input), indent)
+
+
+def with_remarks(text: str, remarks: list[str], indent: int, on_new_line: bool = False) -> str:
+    """The text with the remarks, on as few lines as they fit, and the closing bracket."""
+    used = options.linewidth if on_new_line else len(text.rpartition("\n")[2]) + 2
+    for remark in remarks:
         if used + len(remark) + 2 > options.linewidth:
             text, used = f"{text},\n{' ' * indent}{remark}", indent + len(remark)
         else:

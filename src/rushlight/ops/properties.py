@@ -161,7 +161,7 @@ for _type in ("cuda", "ipu", "mps", "mtia", "vulkan", "xla", "xpu"):
 
 
 def _is_special(input: Tensor) -> bool:
-    """False: every tensor is an ordinary strided one."""
+    """False for an ordinary strided tensor."""
     return False
 
 

@@ -8,7 +8,17 @@ from rushlight import ops
 from rushlight.codegen import Value, fma, maths
 from rushlight.core.tensor import Tensor
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, count_step, rule, slope, weight_decay_of
+from rushlight.optim.rules import (
+    Rate,
+    RuleOptimizer,
+    Values,
+    count_step,
+    refuse_decay,
+    rule,
+    slope,
+    update_entries,
+    weight_decay_of,
+)
 
 
 @rule(writes=2)
@@ -48,5 +58,16 @@ class Adagrad(RuleOptimizer):
         decay, maximize = weight_decay_of(group), group["maximize"]
         for parameter in parameters:
             state = self._started(parameter)
-            rate = float(group["lr"]) / (1 + (count_step(state) - 1) * group["lr_decay"])
+            rate = _next_rate(group, state)
             _adagrad(parameter, state["sum"], parameter._grad, rate, decay, group["eps"], maximize=maximize)
+
+    def _update_sparse(self, group: Group, parameters: list[Tensor]) -> None:
+        refuse_decay("Adagrad", group)
+        for parameter in parameters:
+            state = self._started(parameter)
+            settings = _next_rate(group, state), None, group["eps"]
+            update_entries(_adagrad, [parameter, state["sum"]], parameter.grad, *settings, maximize=group["maximize"])
+
+
+def _next_rate(group: Group, state: dict[str, Any]) -> float:
+    return float(group["lr"]) / (1 + (count_step(state) - 1) * group["lr_decay"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from rushlight import ops
@@ -15,6 +15,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Update
 from rushlight.optim.optimizer import Group, Optimizer, ParamsT
 from rushlight.runtime import devices, dtypes
+from rushlight.runtime.layouts import Layout
 
 Rate: TypeAlias = float | Tensor
 Values: TypeAlias = list[Value]
@@ -58,11 +59,19 @@ class RuleOptimizer(Optimizer):
             for group in self.param_groups:
                 if group.get("differentiable"):
                     raise NotImplementedError(f"{type(self).__name__}: differentiable=True is not supported")
-                self._update(group, [each for each in group["params"] if each._grad is not None])
+                parameters = [each for each in group["params"] if each._grad is not None]
+                # Only a sparse tensor has another class of layout, and this is the cheapest test for one.
+                if sparse := [each for each in parameters if each._grad._layout.__class__ is not Layout]:
+                    parameters = [each for each in parameters if each._grad._layout.__class__ is Layout]
+                    self._update_sparse(group, sparse)
+                self._update(group, parameters)
         return loss
 
     def _update(self, group: Group, parameters: list[Tensor]) -> None:
         raise NotImplementedError
+
+    def _update_sparse(self, group: Group, parameters: list[Tensor]) -> None:
+        raise RuntimeError(f"{type(self).__name__} does not support sparse gradients: use SparseAdam, Adagrad or SGD")
 
     def _state(self, parameter: Tensor, *buffers: str) -> dict[str, Any]:
         """A parameter's state, which starts as a step count of zero and buffers of zeros."""
@@ -100,6 +109,23 @@ def rule(writes: int) -> Callable[[Callable[..., Any]], Callable[..., None]]:
         return apply
 
     return decorate
+
+
+def update_entries(
+    update: Callable[..., None], written: Sequence[Tensor], gradient: Tensor, *settings: Any, **flags: bool
+) -> None:
+    """Apply a rule to a parameter and its state only where a sparse gradient has entries."""
+    gradient = gradient.to_sparse().coalesce()
+    places = tuple(gradient._indices().unbind())
+    parts = [each[places] for each in written]
+    update(*parts, gradient._values(), *settings, **flags)
+    for whole, part in zip(written, parts):
+        whole.index_put_(places, part)
+
+
+def refuse_decay(optimizer: str, group: Group) -> None:
+    if weight_decay_of(group):
+        raise RuntimeError(f"{optimizer}: weight_decay reaches every element, so it does not go with sparse gradients")
 
 
 def scalar_state(value: float) -> Tensor:

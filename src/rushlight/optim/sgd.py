@@ -5,7 +5,17 @@ from __future__ import annotations
 from rushlight.codegen import Value, fma
 from rushlight.core.tensor import Tensor
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, buffer, present, rule, slope, weight_decay_of
+from rushlight.optim.rules import (
+    Rate,
+    RuleOptimizer,
+    Values,
+    buffer,
+    present,
+    refuse_decay,
+    rule,
+    slope,
+    weight_decay_of,
+)
 
 
 @rule(writes=2)
@@ -44,3 +54,18 @@ class SGD(RuleOptimizer):
                 velocity, share = buffer(self.state[parameter], "momentum_buffer", parameter), 1.0
             gradient = parameter._grad
             _sgd(parameter, velocity, gradient, rate, decay, momentum, share, nesterov=nesterov, maximize=maximize)
+
+    def _update_sparse(self, group: Group, parameters: list[Tensor]) -> None:
+        refuse_decay("SGD", group)
+        momentum = float(group["momentum"])
+        for parameter in parameters:
+            direction = -parameter.grad if group["maximize"] else parameter.grad
+            if momentum:
+                # Coalesced sums hold each row once, so the velocity never outgrows the parameter.
+                direction, state = direction.coalesce() if direction.is_sparse else direction, self.state[parameter]
+                if (velocity := state.get("momentum_buffer")) is None:
+                    velocity = state["momentum_buffer"] = direction.clone()
+                else:
+                    velocity.mul_(momentum).add_(direction, alpha=1 - group["dampening"])
+                direction = direction.add(velocity, alpha=momentum) if group["nesterov"] else velocity
+            parameter.add_(direction, alpha=-float(group["lr"]))

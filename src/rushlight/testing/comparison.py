@@ -97,7 +97,7 @@ def assert_close(
         attributes = {
             "shape": (True, first.shape, second.shape),
             "layout": (check_layout, first.layout, second.layout),
-            "stride()": (check_stride, first.stride(), second.stride()),
+            "stride()": (check_stride, *(each.layout is ops.strided and each.stride() for each in (first, second))),
             "device": (check_device, first.device, second.device),
             "dtype": (check_dtype and not isinstance(ours, numbers.Number), first.dtype, second.dtype),
         }
@@ -106,7 +106,7 @@ def assert_close(
             for name, (checked, one, other) in attributes.items()
             if checked and one != other
         )
-        fault = next(faults, None) or _difference(first, second, rtol, atol, equal_nan)
+        fault = next(faults, None) or _difference(first.to_dense(), second.to_dense(), rtol, atol, equal_nan)
         if fault is not None:
             fault += f"\n\nThe failure occurred for item {place}" if place else ""
             raise AssertionError(msg(fault) if callable(msg) else msg or fault)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 
+from rushlight.core.modes import is_grad_enabled
 from rushlight.core.tensor import Tensor
 from rushlight.ops import embeddings
 from rushlight.ops.addressing import check_index
@@ -38,11 +39,12 @@ def embedding(
     """The rows of `weight` that `input` names, in shape `(*input.shape, weight.shape[1])`.
 
     Row `padding_idx` gets no gradient. With `max_norm`, longer rows among those named are first scaled down in place.
-    `scale_grad_by_freq` divides each row's gradient by the number of times it is named.
+    `scale_grad_by_freq` divides each row's gradient by the number of times it is named. With `sparse`, the gradient
+    is a COO tensor of the named rows.
     """
     padding = None if padding_idx is None else padding_row(padding_idx, weight.shape[0])
     if max_norm is not None:
-        embeddings.check_table(weight, input, sparse)
+        embeddings.check_table(weight, input)
         embeddings.embedding_renorm_(weight.detach(), input, max_norm, norm_type)
     return embeddings.embedding(weight, input, -1 if padding is None else padding, scale_grad_by_freq, sparse)
 
@@ -104,7 +106,7 @@ def embedding_bag(
         raise ValueError(f"weight has to be a 2D Tensor, but got Tensor of dimension {weight.ndim}")
     if mode == "max" and scale_grad_by_freq:
         raise ValueError("max mode does not support scaling the gradient by the frequency")
-    embeddings.check_table(weight, input, sparse)
+    embeddings.check_table(weight, input)
     named, scales = input.reshape(-1), per_sample_weights
     if scales is not None:
         if scales.shape != input.shape:
@@ -123,9 +125,9 @@ def embedding_bag(
         kept = bags < count if padding_idx is None else (bags < count) & (named != padding_idx % len(weight))
         kept = kept.nonzero().view(-1)
         named, bags, scales = named[kept], bags[kept], None if scales is None else scales[kept]
-    if mode == "max" or scale_grad_by_freq:
+    if mode == "max" or scale_grad_by_freq or (sparse and weight.requires_grad and is_grad_enabled()):
         weight, named = (
-            embeddings.embedding(weight, named, -1, scale_grad_by_freq),
+            embeddings.embedding(weight, named, -1, scale_grad_by_freq, sparse),
             arange(len(named), device=bags.device),
         )
     if mode == "max":

@@ -30,8 +30,6 @@ class _Table(Module):
         **options: Any,
     ) -> None:
         super().__init__()
-        if sparse:
-            raise NotImplementedError(f"{type(self).__name__}: sparse gradients are not supported: leave sparse=False")
         self.num_embeddings, self.embedding_dim = shape
         self.padding_idx = padding_row(padding_idx, self.num_embeddings)
         self.max_norm, self.norm_type = max_norm, norm_type
