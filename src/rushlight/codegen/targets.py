@@ -28,6 +28,8 @@ TARGETS = {
     "avx512": Target("avx512", "x86_64", "x86-64-v4", 64, 32, True, True, _AVX512),
     "avx2": Target("avx2", "x86_64", "x86-64-v3", 32, 16, True, True, _AVX2),
     "baseline": Target("baseline", "x86_64", "x86-64", 16, 16, False, False),
+    # For tests: the vectors and tiles of AVX-512, which LLVM splits so that a machine without it can run them.
+    "avx2-wide": Target("avx2-wide", "x86_64", "x86-64-v3", 64, 32, True, True, _AVX2),
     "neon": Target("neon", "aarch64", "generic", 16, 32, True, True),
 }
 
