@@ -12,11 +12,10 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from rushlight.core.modes import intercepted, intercepting, thread
-from rushlight.core.primitive import Plan, Primitive
-from rushlight.core.tensor import Tensor, allocate
-from rushlight.core.views import view_of
+from rushlight.core.primitive import Primitive
+from rushlight.core.tensor import Tensor
+from rushlight.core.unrolling import Noted, unrolled
 from rushlight.runtime import devices, dtypes, plans
-from rushlight.runtime.launch import Preparable
 from rushlight.runtime.layouts import Size
 
 _PLAIN = frozenset([int, bool, str, type(None), type(...), dtypes.dtype, devices.device])
@@ -63,12 +62,11 @@ class Step(NamedTuple):
 class Replay:
     """An operator's calls. They pick operands from a list: its tensors, the `constants`, then each call's results."""
 
-    __slots__ = ("constants", "deliver", "plan", "steps", "view")
+    __slots__ = ("constants", "deliver", "steps", "unrolled")
 
     def __init__(self, constants: list[Any], steps: list[Step], deliver: Callable[[list[Any]], Any]) -> None:
         self.constants, self.steps, self.deliver = constants, steps, deliver
-        self.plan: Plan | None = None  # if all is one call with one result
-        self.view: Any = None  # the result's layout and shift, if it is a view of the first tensor
+        self.unrolled: Callable[..., Any] | None = None
 
     def __call__(self, values: list[Any]) -> Any:
         values += self.constants
@@ -112,12 +110,7 @@ def _learn(call: Callable[[], Any], tensors: list[Tensor]) -> tuple[Any, Replay 
     replay = Replay(
         constants, steps, (lambda values: kind(pick(values))) if returned is result else itemgetter(places[id(result)])
     )
-    if log and log[-1][3] and log[-1][3][0] is result:
-        if tensors and result._storage is tensors[0]._storage:
-            replay.view = result._layout, result._offset - tensors[0]._offset
-        elif len(log) == 1:
-            plan = log[0][0].planned(*log[0][1:3])
-            replay.plan = plan if plan and plan.output and plan.run.__class__ is not Preparable else None
+    replay.unrolled = unrolled(tensors, [Noted(*each[:4]) for each in log], result)
     return result, replay
 
 
@@ -158,13 +151,9 @@ def replaying(general: Callable[..., Any]) -> Any:
         replay = known.get(tuple(key))
         if not replay:
             return meet(tuple(key), tensors, args, kwargs)
-        if is_plain and replay.plan:
-            result = allocate(replay.plan.output)
-            arguments = [each._storage.address + each._offset for each in tensors] + replay.constants
-            failed = replay.plan.run(result._storage.address, *replay.steps[0].pick(arguments))
-            return general(*args, **kwargs) if failed else result
-        if is_plain and replay.view:
-            return view_of(tensors[0], *replay.view)
+        if is_plain and replay.unrolled:
+            result = replay.unrolled(*tensors)
+            return general(*args, **kwargs) if result is None else result
         try:
             return replay(tensors)
         except (IndexError, RuntimeError):  # again, for the operator's name in the message

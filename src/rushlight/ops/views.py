@@ -11,7 +11,19 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call
 from rushlight.core.tensor import Tensor
 from rushlight.core.views import View, become, view_shortcut
-from rushlight.ops.base import Dims, Sizes, alias, as_sizes, attach, attribute, method, operator, wrap_dim, wrap_dims
+from rushlight.ops.base import (
+    Dims,
+    Sizes,
+    alias,
+    as_sizes,
+    attach,
+    attribute,
+    method,
+    operator,
+    repeatable,
+    wrap_dim,
+    wrap_dims,
+)
 from rushlight.ops.creation import shape_from
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout, Shape, view_strides
@@ -41,6 +53,15 @@ class Reshape(View):
 
     def gradient(self, call: Call, grad: Tensor, **_: Any) -> Gradients:
         return (_reshaped(grad, call.layouts[0].shape),)
+
+
+class ReshapeCopy(Reshape):
+    """`Reshape` of a copy that nothing else can reach, so that the result is not a view."""
+
+    def __call__(self, source: Tensor, start: int = 0, **attributes: Any) -> Any:  # type: ignore[override]
+        result = super().__call__(source, start, **attributes)
+        result._base = None
+        return result
 
 
 class Alias(View):
@@ -108,19 +129,17 @@ class Expand(View):
         return (grad,)
 
 
-aliased, _reshape, _squeeze, _unsqueeze = Alias(), Reshape(), Squeeze(), Unsqueeze()
+aliased, _reshape, _reshape_copy, _squeeze, _unsqueeze = Alias(), Reshape(), ReshapeCopy(), Squeeze(), Unsqueeze()
 _permute, _transpose, _t, _expand = Permute(), Transpose(), Transpose("t"), Expand()
 
 
 def _reshaped(input: Tensor, shape: Shape) -> Tensor:
     viewed = _reshape(input, shape=shape)
-    if viewed is None:
-        viewed = _reshape(input.contiguous(), shape=shape)
-        viewed._base = None  # nothing else can reach the copy
-    return viewed
+    return _reshape_copy(input.contiguous(), shape=shape) if viewed is None else viewed
 
 
 @operator
+@repeatable
 def reshape(input: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow, and otherwise a copy. One size may be -1."""
     return _reshaped(input, shape_from(sizes, shape))
@@ -178,6 +197,7 @@ def _flat_shape(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Shape |
 
 
 @operator
+@repeatable
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a range of dimensions into one."""
     shape = _flat_shape(input, start_dim, end_dim)
