@@ -457,6 +457,8 @@ class TensorMethods:
         'Degrees as radians. In place.'
     def dense_dim(self) -> builtins.int:
         'How many dimensions follow the sparse ones.'
+    def dequantize(self) -> Tensor:
+        'The float32 numbers that a quantized tensor stands for. Any other tensor is converted to float32.'
     def det(self) -> Tensor:
         'The determinant of each square matrix.'
     def diag(self, diagonal: builtins.int = ...) -> Tensor:
@@ -668,6 +670,8 @@ class TensorMethods:
         'The sum of products over the last dimension of both tensors.'
     def int(self, memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         '`to(int32)`.'
+    def int_repr(self) -> Tensor:
+        "A copy of a quantized tensor's integers."
     def inverse(self) -> Tensor:
         'The inverse of each square matrix.'
     def is_coalesced(self) -> builtins.bool:
@@ -1015,6 +1019,16 @@ class TensorMethods:
         'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor.'
     def put_(self, index: Tensor, source: Tensor, accumulate: builtins.bool = ...) -> typing.Self:
         'The inverse of `take`: a copy with `source` written or added at positions of the flattened tensor. In place.'
+    def q_per_channel_axis(self) -> builtins.int:
+        'The dimension whose indices are the channels.'
+    def q_per_channel_scales(self) -> Tensor:
+        'The scale of each channel.'
+    def q_per_channel_zero_points(self) -> Tensor:
+        'The zero point of each channel.'
+    def q_scale(self) -> builtins.float:
+        'The scale of a tensor that is quantized as a whole.'
+    def q_zero_point(self) -> builtins.int:
+        'The integer that stands for zero in a tensor that is quantized as a whole.'
     def qr(self, some: builtins.bool = ...) -> rushlight.ops.return_types.NamedResult:
         '`Q` with orthonormal columns and an upper triangle `R`, whose product is `input`: the older `linalg.qr`.'
     def quantile(self, q: Tensor | builtins.float, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, interpolation: builtins.str = ...) -> Tensor:

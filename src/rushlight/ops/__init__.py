@@ -53,6 +53,7 @@ from rushlight.ops.printing import *
 from rushlight.ops.products import *
 from rushlight.ops.properties import *
 from rushlight.ops.quantiles import *
+from rushlight.ops.quantization import *
 from rushlight.ops.random_tensors import *
 from rushlight.ops.ranges import *
 from rushlight.ops.rearranging import *
