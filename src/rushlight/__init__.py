@@ -15,6 +15,7 @@ from rushlight.core.modes import (
 )
 from rushlight.core.tensor import Tensor
 from rushlight.ops import *
+from rushlight.ops.quantization import _make_per_channel_quantized_tensor, _make_per_tensor_quantized_tensor
 from rushlight.ops.samplers import _dirichlet_grad, _sample_dirichlet, _standard_gamma, _standard_gamma_grad
 from rushlight.runtime.allocator import OutOfMemoryError
 from rushlight.runtime.devices import device, get_default_device, set_default_device
@@ -62,7 +63,7 @@ _SUBPACKAGES = (
     "geometric", "sparse", "npx",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
-    "cpu", "signal", "storage", "utils",
+    "cpu", "serialization", "signal", "storage", "utils",
 )  # fmt: skip
 _LAZY_MEMBERS = {
     "amp.autocast_mode": (
@@ -70,6 +71,7 @@ _LAZY_MEMBERS = {
         "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
     ),
     "compiler": ("compile", "explain"),
+    "serialization": ("load", "save"),
     "ops.sparse.construction": (
         "sparse_compressed_tensor", "sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor",
     ),
@@ -106,6 +108,7 @@ if _typing.TYPE_CHECKING:
         optim,
         overrides,
         profiler,
+        serialization,
         signal,
         sparse,
         special,
@@ -128,6 +131,7 @@ if _typing.TYPE_CHECKING:
         sparse_csr_tensor,
     )
     from rushlight.ops.sparse.products import dsmm, hsmm, hspmm, saddmm, smm, spmm, sspaddmm
+    from rushlight.serialization import load, save
 else:
 
     def __getattr__(name):

@@ -1,0 +1,227 @@
+"""Opening a model file, telling its format, and replacing one atomically."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import mmap
+import os
+import pickle
+import stat
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, TypeAlias
+
+from rushlight.runtime import sharing
+from rushlight.runtime.allocator import OutOfMemoryError
+from rushlight.runtime.storage import Storage
+
+FileLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+PIECE = 1 << 21  # bytes read or written at once: few enough to be in the cache still when they are summed
+_IMPOSTORS = {
+    (b"version https://git-lfs",): "a Git LFS pointer, not the model itself: fetch it with `git lfs pull`",
+    (b"<!doctype", b"<html", b"<head", b"<body", b"<?xml", b"<!--"): "an HTML page, not a model: download it again",
+    (b"\x1f\x8b", b"bzh", b"\xfd7zxz", b"(\xb5/\xfd", b"7z\xbc\xaf", b"rar!"): "a compressed file: unpack it first",
+    (b"\x93numpy",): "a NumPy array: read it with numpy.load",
+}  # fmt: skip
+
+
+class BadFileError(RuntimeError, pickle.UnpicklingError):
+    """A model file is damaged, is not one at all, or asks for something that is not allowed."""
+
+
+class Checksum:
+    """A running CRC-32. Long pieces are summed on a second thread, while the next is read or written."""
+
+    def __init__(self, helper: ThreadPoolExecutor) -> None:
+        self.helper, self.total = helper, 0
+        self.pending: Any = None
+
+    def _add(self, piece: memoryview) -> None:
+        self.total = zlib.crc32(piece, self.total)
+
+    def add(self, piece: memoryview) -> None:
+        if self.pending is None and len(piece) < PIECE:
+            return self._add(piece)
+        try:
+            self.pending = self.helper.submit(self._add, piece)
+        except RuntimeError:  # no thread starts once the interpreter is exiting, as in a save from `atexit`
+            self._add(piece)
+
+    def result(self) -> int:
+        if self.pending is not None:
+            self.pending.result()
+        return self.total
+
+
+class Source:
+    """A seekable stream, from its present position on. No memory is taken for bytes that it does not have."""
+
+    def __init__(self, stream: Any, helper: ThreadPoolExecutor, mapped: bool) -> None:
+        self.stream, self.helper, self.start = stream, helper, stream.tell()
+        stream.seek(0, os.SEEK_END)
+        self.end = stream.tell()
+        self.mapped: Storage | None = None
+        self.latest: Storage | None = None  # kept, since after an error the helper may still be summing it
+        if mapped and self.end:
+            mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+            self.mapped = sharing.over_mapping(mapping, self.end, mapping)
+        stream.seek(self.start)
+        self.readline = stream.readline
+
+    def read(self, count: int) -> bytes:
+        return self.stream.read(min(count, self.end))
+
+    def require(self, position: int, nbytes: int) -> None:
+        if min(position, nbytes) < 0 or position + nbytes > self.end:
+            raise BadFileError(f"it is cut short or damaged: it has {self.end} bytes, not {nbytes} from {position} on")
+
+    def take(self, nbytes: int) -> bytes:
+        """Exactly this many bytes."""
+        self.require(self.stream.tell(), nbytes)
+        return self.stream.read(nbytes)
+
+    def storage(self, position: int, nbytes: int, alignment: int, crc: int = 0, name: str = "") -> Storage:
+        """Bytes of the file: mapped if that was asked for and they are aligned, or else read. A CRC of 0 is none."""
+        self.require(position, nbytes)
+        if self.mapped is not None and nbytes and position % alignment == 0:
+            return Storage.borrowing(self.mapped.address + position, nbytes, self.mapped)
+        self.stream.seek(position)
+        storage = self.latest = Storage(nbytes)
+        checksum, memory = Checksum(self.helper), storage.memory()
+        for piece in filled(self.stream, memory):
+            if crc:
+                checksum.add(piece)
+        if checksum.result() != crc:
+            raise BadFileError(f"it is damaged: the record {name!r} does not match its checksum")
+        return storage
+
+    def format(self) -> str:
+        """One of zip, stream, tar and safetensors."""
+        head = self.read(512)
+        self.stream.seek(self.start)
+        if head.startswith(b"PK"):
+            return "zip"
+        if head[257:262] == b"ustar":
+            return "tar"
+        if head[8:9] == b"{" and head[5:8] == bytes(3):
+            return "safetensors"
+        if head.startswith((b"\x80", b"L1195")):
+            return "stream"
+        if not head:
+            raise BadFileError("it is empty")
+        text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+        found = next((what for starts, what in _IMPOSTORS.items() if text.startswith(starts)), None)
+        raise BadFileError(f"it is {found}" if found else f"it is not a model file, since it starts with {head[:24]!r}")
+
+
+def filled(stream: Any, memory: memoryview) -> Iterator[memoryview]:
+    """Fill memory from a stream, giving each piece as it arrives."""
+    while memory:
+        if hasattr(stream, "readinto"):
+            count = stream.readinto(memory[:PIECE])
+        else:
+            piece = stream.read(min(len(memory), PIECE))
+            memory[: (count := len(piece))] = piece
+        if not count:
+            raise BadFileError("it is cut short")
+        yield memory[:count]
+        memory = memory[count:]
+
+
+def is_path(file: Any) -> bool:
+    return isinstance(file, (str, bytes, os.PathLike))
+
+
+@contextlib.contextmanager
+def reading(operation: str, file: Any, mapped: bool = False, trusted: bool = False) -> Iterator[Source]:
+    """Open a file. What goes wrong with its contents comes out as a `BadFileError` that names it."""
+    if mapped and not is_path(file):
+        raise ValueError(f"{operation}(): mmap=True needs a file's path, but got {type(file).__name__}")
+    with open(file, "rb") if is_path(file) else contextlib.nullcontext(file) as stream, ThreadPoolExecutor(1) as helper:
+        if not hasattr(stream, "seek") or not getattr(stream, "seekable", lambda: True)():
+            raise TypeError(f"{operation}(): expected a path or a seekable binary file, but got {type(file).__name__}")
+        if isinstance(stream.read(0), str):
+            raise TypeError(f"{operation}(): the file is open as text: open it with mode 'rb'")
+        name = getattr(stream, "name", None) or f"the {type(stream).__name__}"
+        source = Source(stream, helper, mapped)
+        try:
+            yield source
+        except (MemoryError, OutOfMemoryError):
+            raise
+        except Exception as error:
+            is_the_systems = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+            if is_the_systems or (trusted and isinstance(error, (ImportError, AttributeError))):
+                error.add_note(f"while {operation}() was reading {name}")
+                raise
+            known = isinstance(error, BadFileError)
+            cause = error if known else f"it is cut short or damaged ({type(error).__name__}: {error})"
+            raise BadFileError(f"{operation}(): cannot read {name}: {cause}") from error
+
+
+def _open_unnamed(folder: int) -> int | None:
+    """A file that vanishes if the process dies, where the system and the file system have such files."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            return os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o666, dir_fd=folder)
+    return None
+
+
+@contextlib.contextmanager
+def _replacing(folder: int, name: str, mode: int | None) -> Iterator[IO[bytes]]:
+    temporary, unnamed = f".{name[:40]}.{os.urandom(8).hex()}.partial", _open_unnamed(folder)
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(temporary, flags, 0o666, dir_fd=folder) if unnamed is None else unnamed, "wb") as stream:
+            if mode is not None and mode != os.fstat(stream.fileno()).st_mode:
+                os.fchmod(stream.fileno(), stat.S_IMODE(mode))
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+            if unnamed is not None:
+                os.link(f"/proc/self/fd/{unnamed}", temporary, dst_dir_fd=folder)
+        os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary, dir_fd=folder)
+        raise
+    with contextlib.suppress(OSError):  # some network file systems cannot flush a folder
+        os.fsync(folder)
+
+
+@contextlib.contextmanager
+def writing(operation: str, file: Any) -> Iterator[IO[bytes]]:
+    """A stream to write to. A path gets the new contents only once they are whole and on the disk."""
+    if not is_path(file):
+        if not hasattr(file, "write"):
+            raise TypeError(f"{operation}(): expected a path or a binary file, but got {type(file).__name__}")
+        yield file
+        getattr(file, "flush", lambda: None)()
+        return
+    mode = os.stat(file).st_mode if os.path.exists(file) else None
+    if mode is not None and not (stat.S_ISREG(mode) and os.access(file, os.W_OK)):
+        with open(file, "wb") as stream:  # a pipe or a device; a folder or a read-only file raises
+            yield stream
+        return
+    parent, name = os.path.split(os.path.realpath(os.fsdecode(file)))
+    if not os.path.isdir(parent):
+        raise RuntimeError(f"{operation}(): Parent directory {parent} does not exist.")
+    folder = os.open(parent, os.O_RDONLY)
+    try:
+        with _replacing(folder, name, mode) as stream:
+            yield stream
+    except OSError as error:
+        error.filename = os.fspath(file)
+        raise
+    finally:
+        os.close(folder)
+
+
+def write_all(stream: IO[bytes], content: bytes | memoryview) -> None:
+    """Write in pieces, so that a stream that copies what it is given holds little, and an unbuffered one takes all."""
+    memory = memoryview(content)
+    while memory:
+        count = stream.write(memory[:PIECE])
+        memory = memory[PIECE if count is None else count :]
