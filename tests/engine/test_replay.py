@@ -1,40 +1,59 @@
-"""An operator that is called as before skips its checks, and must still do all that its first call did."""
+"""From its third call with the same kinds of argument, an operator replays its primitives. Nothing may show that."""
 
-import numpy as np
+import math
+
 import pytest
 
 import rushlight as rl
 
-CALLS = [
-    (lambda x: x.std(1), lambda x: x.std(1, ddof=1)),
-    (lambda x: x.cumsum(1), lambda x: x.cumsum(1)),
-    (lambda x: x.topk(2, 0).values, lambda x: -np.sort(-x, 0)[:2]),
-    (lambda x: x.max(0).indices, lambda x: x.argmax(0)),
-    (lambda x: x.reshape(-1), lambda x: x.reshape(-1)),
-    (lambda x: x[1:3, None, 2], lambda x: x[1:3, None, 2]),
-    (lambda x: x.chunk(3, 1)[2], lambda x: x[:, 4:]),
-    (lambda x: rl.stack([x, x * 2], 1), lambda x: np.stack([x, x * 2], 1)),
-]
+
+def warmed(function, *arguments):
+    return [function(*arguments) for _ in range(4)][-1]
 
 
-@pytest.mark.parametrize(("call", "reference"), CALLS)
-def test_repeated_calls_follow_the_data(call, reference):
-    data = np.random.default_rng(0).normal(size=(5, 6, 4))
-    for tensor, array in zip(rl.tensor(data), data):
-        np.testing.assert_allclose(call(tensor.t()).numpy(), reference(array.T))
+def test_values_and_offsets_are_not_remembered():
+    table = rl.arange(24.0).view(4, 2, 3)
+    for row in range(4):
+        assert table[row].mean(1).tolist() == [6 * row + 1, 6 * row + 4]
+        assert table[row].transpose(0, 1)[2].tolist() == [6 * row + 2, 6 * row + 5]
 
 
-def test_a_repeated_reshape_copies_and_keeps_its_gradient():
-    for tracked in (False, True) * 4:
-        x = rl.ones(2, 3, requires_grad=tracked)
-        flat = x.t().reshape(-1).mul_(rl.arange(6))
-        assert flat._base is None and x.sum() == 6
-        if tracked:
-            assert rl.autograd.grad(flat.sum(), x)[0].tolist() == [[0, 2, 4], [1, 3, 5]]
+def test_equal_arguments_of_other_types_are_told_apart():
+    x = rl.ones(2, dtype=rl.bool)
+    assert [warmed(rl.where, x, fill, x).dtype for fill in (True, 1, 1.0)] == [rl.bool, rl.int64, rl.float32]
+    assert [math.copysign(1, warmed(rl.full, (1,), zero)) for zero in (0.0, -0.0)] == [1, -1]
 
 
-def test_a_repeated_call_still_reports_bad_data():
-    for _ in range(4):
-        rl.ones(3).index_select(0, rl.tensor([2]))
-    with pytest.raises(IndexError, match="index_select"):
-        rl.ones(3).index_select(0, rl.tensor([3]))
+def test_a_tensor_given_twice():
+    a, b = rl.ones(1), rl.zeros(1)
+    warmed(rl.cat, [a, a])
+    assert warmed(rl.cat, [a, b]).tolist() == [1, 0]
+    assert rl.cat([b, b]).tolist() == [0, 0]
+
+
+def test_gradients_follow_the_mode_of_each_call():
+    x = rl.ones(2, 3, requires_grad=True)
+    with rl.no_grad():
+        assert not warmed(rl.sum, x, 0).requires_grad
+    warmed(rl.sum, x, 0).sum().backward()
+    assert x.grad.tolist() == [[1] * 3] * 2
+
+
+def test_the_default_dtype_is_followed():
+    warmed(rl.zeros, 3)
+    rl.set_default_dtype(rl.float64)
+    try:
+        assert rl.zeros(3).dtype == rl.float64
+    finally:
+        rl.set_default_dtype(rl.float32)
+
+
+def test_errors_keep_the_operator_name():
+    warmed(rl.gather, rl.ones(3), 0, rl.tensor([1]))
+    with pytest.raises(RuntimeError, match="gather"):
+        rl.gather(rl.ones(3), 0, rl.tensor([7]))
+
+
+def test_shapes_that_depend_on_data_and_random_numbers_stay_fresh():
+    assert [len(rl.nonzero(rl.arange(5) < count)) for count in range(5)] == [*range(5)]
+    assert len({rl.rand(1).item() for _ in range(6)}) == 6

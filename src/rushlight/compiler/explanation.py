@@ -32,9 +32,8 @@ def _operators(step: Step) -> list[str]:
 def _line(number: int, step: Step) -> str:
     result = [*step.writes()][-1].layout
     format = " channels-last" if result.prefers_channels_last and not result.contiguous else ""
-    return (
-        f"{number:4}  {' + '.join(_operators(step))} -> {list(result.shape)}{format}  {step.origins[0].place}".rstrip()
-    )
+    work = " + ".join(_operators(step))
+    return f"{number:4}  {work} -> {list(result.shape)}{format}  {step.origins[0].place}".rstrip()
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -43,13 +42,13 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     log = region.log = []
     unrecorded(region.run)(fn, args, kwargs)
     kernels, cuts, lines, numbers = list[list[str]](), [], [], itertools.count(1)
-    for program, reason, place in log:
+    for program, reason, origin in log:
         steps = [launch.step for launch in program.launches]
         kernels += map(_operators, steps)
         lines.append(f"{program.calls} calls in {len(steps)} kernels, with {program.arena_bytes} bytes of temporaries")
         lines += [_line(next(numbers), step) for step in steps]
         if reason:
-            cuts.append(f"{reason} at {place}")
+            cuts.append(f"{reason}{origin.operator and f' ({origin.operator})'} at {origin.place}")
             lines.append(f"cut: {cuts[-1]}")
     if not any(program.gain > 0 for program, _, _ in log):
         lines.append("Fusing saves less than recording costs, so after its first such call this would run eagerly.")

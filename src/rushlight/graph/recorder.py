@@ -6,6 +6,7 @@ value too early, whichever way it looks and from whichever thread.
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import weakref
@@ -15,7 +16,7 @@ from typing import Any
 from rushlight.core.modes import intercepted, thread
 from rushlight.core.primitive import Primitive, describe, has_history
 from rushlight.core.tensor import Tensor, wrap
-from rushlight.graph.origins import locate
+from rushlight.graph.origins import Origin, locate
 from rushlight.graph.program import Program
 from rushlight.graph.tapes import ANYWHERE, AT_START, IN_ROW, Entry
 from rushlight.runtime import devices, plans
@@ -84,7 +85,7 @@ class Recorder:
 
     def __init__(self, tape: Tape, fullgraph: bool) -> None:
         self.tape, self.fullgraph, self.lock = tape, fullgraph, threading.RLock()
-        self.log: list[tuple[Program, str, str]] | None = None  # each program, and why and where it was run
+        self.log: list[tuple[Program, str, Origin]] | None = None  # each program, and why and where it was run
         self.gain = self.planned = 0
         self._begin()
         thread.recorder = self
@@ -178,10 +179,8 @@ class Recorder:
                 slot = fresh.setdefault(storage, len(self.storages) + len(fresh))
                 is_visible = is_visible or (storage.exposed and _is_visible(storage))
             if offset:
-                end = (
-                    offset
-                    + ((layout.shape[-1] - 1) * layout.strides[-1] + 1 if layout.ndim else 1) * layout.dtype.itemsize
-                )
+                last = (layout.shape[-1] - 1) * layout.strides[-1] if layout.ndim else 0
+                end = offset + (last + 1) * layout.dtype.itemsize
                 reach = IN_ROW if storage.recorder is self and end <= storage.row_bytes else ANYWHERE
             places.append((slot, layout, reach))
             arguments.append(offset)
@@ -213,7 +212,7 @@ class Recorder:
 
     def cut(self) -> None:
         if self.fullgraph and thread.recorder is self:
-            origin = locate("an operator")
+            origin, self.tape.insists = locate("an operator"), True  # so that the next call fails too
             raise RuntimeError(f"compile(fullgraph=True): {origin.operator} needs a tensor's value at {origin.place}")
         self.flush("a value is needed")
 
@@ -237,17 +236,20 @@ class Recorder:
                     self.planned += 1
                 self.gain += program.gain
                 if self.log is not None:
-                    origin = locate("")
-                    self.log.append(
-                        (
-                            program,
-                            f"{reason} ({origin.operator})" if reason and origin.operator else reason,
-                            origin.place,
-                        )
-                    )
+                    self.log.append((program, reason, locate("")))
                 program.run(storages, arguments)
                 outcome = Storage  # type: ignore[assignment]
             finally:
                 thread.recorder = outer
                 for each in pending:
                     each.__class__, each.recorder = Storage if each in written else outcome, None
+
+
+def _renew_locks() -> None:
+    """A forked child has none of the threads that may have held them."""
+    for each in intercepted:
+        if isinstance(each, Recorder):
+            each.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

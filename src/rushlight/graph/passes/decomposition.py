@@ -71,15 +71,22 @@ def _copy(node: Node, target: Access, source: Operand, in_place: bool) -> Loop:
     return Loop(Part(_copying(target.layout), [target], [source], node.origins[0]), target.layout.shape, in_place)
 
 
+def _without_last(access: Access, shape: Shape) -> Access:
+    return access._replace(layout=access.layout.viewed(shape[:-1], access.layout.strides_for(shape)[:-1]), in_row=False)
+
+
 def _join(node: Node) -> list[Step]:
     (whole,), dim = node.writes(), node.attributes["dim"]
     in_row = dim == whole.layout.ndim - 1 and None not in node.attributes["lengths"]
     places = pieces_of(whole.layout, dim, node.attributes["lengths"])
-    return [
-        _copy(node, Access(whole.buffer, place, None, shift, in_row), piece, True)
-        for piece, (place, shift) in zip(node.operands, places)
-        if place.numel
-    ]
+    copies: list[Step] = []
+    for piece, (place, shift) in zip(node.operands, places):
+        target = Access(whole.buffer, place, None, shift, in_row)
+        if isinstance(piece, Access) and place.ndim > 1 and place.shape[-1] == 1:  # interleaving makes longer rows
+            target, piece = _without_last(target, place.shape), _without_last(piece, place.shape)
+        if place.numel:
+            copies.append(_copy(node, target, piece, True))
+    return copies
 
 
 class _Builder:
@@ -107,18 +114,30 @@ class _Builder:
 _INVERSE_SUM = SUM._replace(finish=lambda state, count: [1 / state[0]])
 
 
+def _grown(x: Value, top: Value) -> Value:
+    return maths.exp(x - top)
+
+
+def _product(x: Value, y: Value) -> Value:
+    return x * y
+
+
+def _weighted_excess(grad: Value, weight: Value, mean: Value) -> Value:
+    return (grad - mean) * weight
+
+
 def _softmax(node: Node) -> list[Step]:
     build, (scores,) = _Builder(node), node.operands
     top = build.along_rows(MAXIMUM, unchanged, scores)
-    grown = build.apply(lambda x, top: maths.exp(x - top), build.result.layout, scores, top)
-    build.apply(lambda x, scale: x * scale, build.result, grown, build.along_rows(_INVERSE_SUM, unchanged, grown))
+    grown = build.apply(_grown, build.result.layout, scores, top)
+    build.apply(_product, build.result, grown, build.along_rows(_INVERSE_SUM, unchanged, grown))
     return build.steps
 
 
 def _softmax_backward(node: Node) -> list[Step]:
     build, (grad, weights) = _Builder(node), node.operands
-    mean = build.along_rows(SUM, lambda grad, weight: grad * weight, grad, weights)
-    build.apply(lambda grad, weight, mean: (grad - mean) * weight, build.result, grad, weights, mean)
+    mean = build.along_rows(SUM, _product, grad, weights)
+    build.apply(_weighted_excess, build.result, grad, weights, mean)
     return build.steps
 
 

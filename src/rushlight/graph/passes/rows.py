@@ -73,11 +73,11 @@ class Rows(Step):
 
     def _row_bytes(self, buffer: Buffer) -> int | None:
         """The length of the buffer's rows, if each is packed and belongs to one position among the outer ones."""
-        own = buffer.layout
-        if own is None or self.outer not in (own.shape, own.shape[:-1]):
+        own, count = buffer.layout, len(self.outer)
+        if own is None or own.shape[:count] != self.outer:
             return None
-        rows = _by_rows(own, own.shape, self.outer)
-        return rows.shape[-1] * own.dtype.itemsize if rows.shape[-1] == 1 or rows.strides[-1] == 1 else None
+        row = own.viewed(own.shape[count:], own.strides[count:])
+        return row.nbytes if row.contiguous and row.numel <= _LONGEST else None
 
     def _is_local(self, access: Access, loop: Loop) -> bool:
         """Whether each row of a view lies in the same row of its buffer."""
@@ -85,7 +85,7 @@ class Rows(Step):
         if room is None or own.dtype is not access.layout.dtype:
             return False
         rows = _by_rows(access.layout, loop.shape, self.outer)
-        if rows.strides[:-1] != _by_rows(own, own.shape, self.outer).strides[:-1]:
+        if tuple(rows.strides[:-1]) != tuple(own.strides_for(own.shape)[: len(self.outer)]):
             return False
         reach = ((rows.shape[-1] - 1) * rows.strides[-1] + 1) * own.dtype.itemsize
         return access.in_row and own.shape != self.outer if access.offset is not None else access.shift + reach <= room

@@ -86,6 +86,8 @@ class Program:
 
     def join(self, x):
         dim = self.dim(x)
+        if self.choose.random() < 0.3:
+            return rl.stack([x * 2, x + 1], -1).flatten(-2)
         pieces = x.chunk(2, dim)
         return rl.cat([-pieces[-1], *pieces[:-1]], dim)
 
