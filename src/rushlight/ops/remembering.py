@@ -70,6 +70,17 @@ def _is_traced() -> bool:
     return not all(getattr(each, "reruns_python", False) for each in thread.interceptors["primitive"])
 
 
+def _at_once(compute: Callable[..., Result], arguments: Sequence[Any]) -> Result:
+    """Outside any recording where the arguments allow, since one that fails later leaves its results without values."""
+    recorder = thread.recorder
+    if not any(each._storage.recorder for each in arguments if isinstance(each, Tensor)):
+        thread.recorder = None
+    try:
+        return compute(*arguments)
+    finally:
+        thread.recorder = recorder
+
+
 def remembered(compute: Callable[..., Result], *arguments: Any) -> Result:
     """`compute(*arguments)`, which is run again only if a tensor among the arguments may have changed.
 
@@ -98,7 +109,7 @@ def remembered(compute: Callable[..., Result], *arguments: Any) -> Result:
 
     del entry
     forget()  # first, so that the new result can take the old one's memory
-    result, table = compute(*arguments), _tables.setdefault(owner, {})
+    result, table = _at_once(compute, arguments), _tables.setdefault(owner, {})
     for oldest in list(table)[: 1 - _MOST_ENTRIES]:
         table.pop(oldest, None)
     table[key] = _Entry(stamps, result, [weakref.ref(each, forget) for each in holders])
