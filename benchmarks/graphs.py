@@ -31,6 +31,10 @@ def edge_list(kind, nodes, edges, random):
     return np.stack([random.integers(nodes, size=edges), hubs])
 
 
+def gather_and_add(x, sources, targets):
+    return x.new_zeros(x.shape).index_add_(0, targets, x.index_select(0, sources))
+
+
 def pytorch_times(features, upstream, edges, rounds):
     x, upstream, (sources, targets) = (
         torch.tensor(features, requires_grad=True),
@@ -44,7 +48,7 @@ def pytorch_times(features, upstream, edges, rounds):
         ).to_sparse_csr()
 
     def gathered():
-        torch.autograd.grad(torch.zeros_like(x).index_add_(0, targets, x.index_select(0, sources)), x, upstream)
+        torch.autograd.grad(gather_and_add(x, sources, targets), x, upstream)
 
     # Its quickest way: both matrices made beforehand, and the backward product written by hand.
     pairs = (matrix(targets, sources), x.detach()), (matrix(sources, targets), upstream)
@@ -80,7 +84,15 @@ def compare(kind, options):
     def weighted_step():
         rushlight.autograd.grad(geometric.send_ue_recv(x, weight, own[0], own[1], "mul"), (x, weight), grad)
 
-    cases = {"sum": lambda: step(own), "sum, NumPy edges": lambda: step(shared), "sum, sort included": sorting_step}
+    idiom = rushlight.compile(gather_and_add)
+    matrix = rushlight.sparse_coo_tensor(own.flip(0), rushlight.ones(options.edges), (len(x),) * 2).to_sparse_csr()
+    cases = {
+        "sum": lambda: step(own),
+        "sum, NumPy edges": lambda: step(shared),
+        "sum, sort included": sorting_step,
+        "compiled idiom": lambda: rushlight.autograd.grad(idiom(x, own[0], own[1]), x, grad),
+        "sparse.mm, CSR": lambda: rushlight.autograd.grad(rushlight.sparse.mm(matrix, x), x, grad),
+    }
     others = {"mean": lambda: step(own, "mean"), "max": lambda: step(own, "max"), "learnt weights": weighted_step}
     times = {name: milliseconds(case, options.rounds) for name, case in (cases | others).items()}
     fresh = own.clone()

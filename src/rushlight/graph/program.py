@@ -15,13 +15,24 @@ from rushlight.graph.passes.decomposition import decompose
 from rushlight.graph.passes.epilogues import Finished, attach_epilogues
 from rushlight.graph.passes.formats import choose_formats
 from rushlight.graph.passes.fusion import fuse_loops
+from rushlight.graph.passes.messages import fuse_messages
 from rushlight.graph.passes.renaming import rename
 from rushlight.graph.passes.rows import Rows, fuse_rows
 from rushlight.kernels import Kernels
 from rushlight.runtime.launch import Preparable, Run
 from rushlight.runtime.storage import Storage
 
-_PASSES = (drop_dead, decompose, rename, drop_dead, choose_formats, fuse_loops, fuse_rows, attach_epilogues)
+_PASSES = (
+    drop_dead,
+    fuse_messages,
+    decompose,
+    rename,
+    drop_dead,
+    choose_formats,
+    fuse_loops,
+    fuse_rows,
+    attach_epilogues,
+)
 
 # What recording a call costs, as the bytes that a kernel moves in that time.
 _CALL_BYTES = 1 << 17

@@ -228,7 +228,8 @@ def result_type(tensor: Tensor | Number, other: Tensor | Number) -> dtypes.dtype
 
 
 mul = binary(_mul, "`input * other`.", numbers="either")
-neg = unary(Pointwise("neg", lambda x: -x, lambda grad: -grad, accepts=NUMERIC), "`-input`.")
+_neg = Pointwise("neg", lambda x: -x, lambda grad: -grad, accepts=NUMERIC)
+neg = unary(_neg, "`-input`.")
 abs = unary(
     Pointwise("abs", lambda x: x.__abs__(), lambda grad, x: grad * sgn(x), accepts=NUMERIC, promotes="real"),
     "The magnitude of each element.",

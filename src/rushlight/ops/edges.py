@@ -18,6 +18,10 @@ from rushlight.runtime.layouts import Layout
 NARROW_LIMIT = (1 << 31) - 1
 
 
+def entry_dtype(count: int) -> dtypes.dtype:
+    return dtypes.int32 if count <= NARROW_LIMIT else dtypes.int64
+
+
 def index_failure(status: int, sources: Any, targets: Tensor, source_rows: int, target_rows: int) -> IndexError:
     """The error for a list that names a row which does not exist."""
     role, indices, rows = (
@@ -47,10 +51,8 @@ class SortEdges(Primitive):
 
     def infer(self, sources: Layout | None, targets: Layout, *, rows: tuple[int, int]) -> tuple[Layout, Layout]:
         check_lists(sources, targets)
-        dtype = dtypes.int32 if max(targets.numel, rows[0]) <= NARROW_LIMIT else dtypes.int64
-        return targets.new((rows[1] + 1,), dtypes.int64), targets.new(
-            (targets.numel, 1 if sources is None else 2), dtype
-        )
+        entries = targets.new((targets.numel, 1 if sources is None else 2), entry_dtype(max(targets.numel, rows[0])))
+        return targets.new((rows[1] + 1,), dtypes.int64), entries
 
     def lower(self, kernels: Kernels, outputs: Any, sources: Any, targets: Layout, *, rows: tuple[int, int]) -> Run:
         return kernels.grouping.plan_sort(*outputs, sources, targets, rows[0])

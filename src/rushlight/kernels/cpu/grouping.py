@@ -129,6 +129,23 @@ def plan_sort(offsets: Layout, entries: Layout, sources: Layout | None, targets:
 
 
 @kernel
+def find_positions(
+    size: Index, stride: Index, rows: Index, wrap: Index, positions: Address, indices: Pointer,
+    *, element: Type, position: Type,
+) -> None:  # fmt: skip
+    start, positions = task() * GRAIN, positions.cast(position)
+    for edge in loop(start, at_most(start + GRAIN, size)):
+        index = indices[edge * stride].to(int64)
+        positions[edge] = checked(select(index < 0, index + wrap, index), rows, BAD_TARGET)
+
+
+def plan_positions(positions: Layout, indices: Layout, rows: int, wraps: bool) -> Run:
+    sizes = indices.numel, indices.strides[0], rows, rows * wraps
+    types: dict[str, Any] = {"element": indices.dtype.element, "position": positions.dtype.element}
+    return prepare(find_positions, ceiling(indices.numel, GRAIN), *sizes, **types)
+
+
+@kernel
 def find_boundaries(size: Index, stride: Index, rows: Index, offsets: Indices, ids: Pointer, *, element: Type) -> None:
     """Position `size` stands for an id of `rows`, which closes the last rows."""
     start, previous = task() * GRAIN, Variable(-1)
