@@ -60,7 +60,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "geometric", "sparse", "npx",
+    "geometric", "sparse", "multiprocessing", "npx",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "cpu", "serialization", "signal", "storage", "utils",
@@ -103,6 +103,7 @@ if _typing.TYPE_CHECKING:
         jit,
         linalg,
         mps,
+        multiprocessing,
         nn,
         npx,
         optim,

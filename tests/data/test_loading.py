@@ -107,12 +107,6 @@ def test_samplers():
     assert [list(data.DistributedSampler(range(5), 2, rank, False)) for rank in (0, 1)] == [[0, 2, 4], [1, 3, 0]]
 
 
-def test_workers_warn_once_and_load_here():
-    with pytest.warns(UserWarning, match="main process") as caught:
-        batches = [listed(data.DataLoader(range(2), 2, num_workers=2)) for _ in range(2)]
-    assert batches == [[[0, 1]]] * 2 and len(caught) == 1
-
-
 @pytest.mark.parametrize(
     "options",
     [
@@ -122,6 +116,7 @@ def test_workers_warn_once_and_load_here():
         {"batch_size": 2, "batch_sampler": [[0]]},
         {"batch_size": None, "drop_last": True},
         {"persistent_workers": True},
+        {"prefetch_factor": 0, "num_workers": 1},
     ],
 )
 def test_conflicting_options(options):

@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from rushlight.compat.children import call_first_in_children
+
 _ALIAS, _REAL = "torch", "rushlight"
 
 
@@ -66,7 +68,7 @@ _finder = _Finder()
 
 
 def install() -> None:
-    """Make `import torch`, and any `torch.*`, give rushlight's modules for the rest of this process.
+    """Make `import torch`, and any `torch.*`, give rushlight's modules in this process and in its children.
 
     Call it before anything imports PyTorch, whether or not that is installed. Calling it again does nothing.
     """
@@ -78,6 +80,8 @@ def install() -> None:
         )
     if not is_installed():
         sys.meta_path.insert(0, _finder)
+        call_first_in_children(install)
+        importlib.import_module("rushlight.multiprocessing")  # as `import torch` does, so that sent tensors are shared
     _share(_REAL)
 
 

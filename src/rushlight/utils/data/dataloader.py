@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Self
 
-from rushlight import ops
-from rushlight.core.tensor import Tensor
 from rushlight.utils.data._utils.collate import default_collate, default_convert
-from rushlight.utils.data.dataset import IterableDataset, Sample, Subset, TensorDataset, fetch
-from rushlight.utils.data.sampler import (
-    BatchSampler,
-    RandomSampler,
-    SequentialSampler,
-    count_batches,
-    draw_seed,
-    in_batches,
-)
+from rushlight.utils.data._utils.fetch import Fetcher
+from rushlight.utils.data._utils.worker import get_worker_info as get_worker_info
+from rushlight.utils.data.dataset import IterableDataset, Sample
+from rushlight.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, count_batches, draw_seed
 
 _FIXED = frozenset(["batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"])
-
-
-def get_worker_info() -> None:
-    """What a dataset can learn of the worker process that it runs in: None, as this is the main process."""
 
 
 @functools.cache
@@ -35,9 +25,12 @@ def _warn_once(message: str) -> None:
 class DataLoader(Generic[Sample]):
     """Batches of a dataset: `sampler` (or `shuffle`) gives the order, and `collate_fn` joins the samples.
 
-    With `batch_size=None`, the samples come one by one. Everything is loaded in the calling process, so the options
-    for worker processes are checked but start none.
+    With `batch_size=None`, the samples come one by one. With `num_workers`, that many processes each keep
+    `prefetch_factor` batches ready. They call `worker_init_fn(id)` first, last for one pass unless they are
+    `persistent_workers`, and may take `timeout` seconds over a batch. Without `in_order`, the first ready comes first.
     """
+
+    _iterator: _MultiProcessingDataLoaderIter | None = None
 
     def __init__(
         self,
@@ -62,9 +55,8 @@ class DataLoader(Generic[Sample]):
     ) -> None:
         streams, has_sampler = isinstance(dataset, IterableDataset), sampler is not None
         conflicts = {
-            "num_workers, timeout and prefetch_factor must not be negative": (
-                min(num_workers, timeout, prefetch_factor or 0) < 0
-            ),
+            "num_workers and timeout must not be negative": min(num_workers, timeout) < 0,
+            "prefetch_factor must be positive": prefetch_factor is not None and prefetch_factor < 1,
             "prefetch_factor, persistent_workers and multiprocessing_context need num_workers > 0": (
                 not num_workers and (prefetch_factor is not None or persistent_workers or multiprocessing_context)
             ),
@@ -101,6 +93,10 @@ class DataLoader(Generic[Sample]):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and vars(self).get("_DataLoader__initialized"):
             raise ValueError(f"{name} attribute should not be set after {type(self).__name__} is initialized")
+        if name == "multiprocessing_context" and isinstance(value, str):
+            import multiprocessing
+
+            value = multiprocessing.get_context(value)
         super().__setattr__(name, value)
 
     @property
@@ -108,61 +104,84 @@ class DataLoader(Generic[Sample]):
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
-        if isinstance(self.dataset, IterableDataset):
-            return count_batches(len(self.dataset), self.batch_size or 1, self.drop_last)  # type: ignore[arg-type]
-        return len(self._index_sampler)
+        return _length(Fetcher(self), self._index_sampler)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_iterator": None}  # a copy starts workers of its own
 
     def __iter__(self) -> _BaseDataLoaderIter:
-        if self.num_workers:
-            _warn_once("DataLoader starts no worker processes: with num_workers > 0 it loads in the main process")
         if self.pin_memory:
             _warn_once("DataLoader pins no memory, as there is no accelerator: pin_memory=True has no effect")
-        return _BaseDataLoaderIter(self)
+        if self._iterator is not None and self._iterator._workers.are_alive():
+            self._iterator._reset(self)
+            return self._iterator
+        iterator = self._get_iterator()
+        if self.persistent_workers and isinstance(iterator, _MultiProcessingDataLoaderIter):
+            self._iterator = iterator
+        return iterator
+
+    def _get_iterator(self) -> _BaseDataLoaderIter:
+        return _MultiProcessingDataLoaderIter(self) if self.num_workers else _SingleProcessDataLoaderIter(self)
+
+
+def _length(fetcher: Fetcher, sampler: Any) -> int:
+    if fetcher.streams:
+        return count_batches(len(fetcher.dataset), fetcher.batch_size, fetcher.drop_last)
+    return len(sampler)
 
 
 class _BaseDataLoaderIter:
-    """One pass over a loader. A sample that raises spoils only its own batch."""
+    """A pass over a loader. It does not hold the loader, so that dropping both stops their workers at once."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader, self._dataset, self._collate = loader, loader.dataset, loader.collate_fn
-        streams = isinstance(self._dataset, IterableDataset)
-        indices: Iterator[Any] = iter(() if streams else loader._index_sampler)
+        self._fetcher, self._index_sampler = Fetcher(loader), loader._index_sampler
+        self._sampler_iter = self._requests()
         self._base_seed = draw_seed(loader.generator)  # PyTorch draws this for its workers, even with none
-        if streams:
-            self._work, self._load = iter(self._dataset), self._collate
-            if loader.batch_size is not None:
-                self._work = in_batches(self._work, loader.batch_size, loader.drop_last)
-        else:
-            self._work = indices
-            self._load = _load_sample if loader.batch_sampler is None else _load_batch
-            self._load = functools.partial(self._load, self._dataset, self._collate)
+
+    def _requests(self) -> Iterator[Any]:
+        return itertools.repeat(None) if self._fetcher.streams else iter(self._index_sampler)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        return self._load(next(self._work))
+        return self._next_data()
+
+    def _next_data(self) -> Any:
+        raise NotImplementedError
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return _length(self._fetcher, self._index_sampler)
 
 
-def _load_sample(dataset: Any, collate: Callable[[Any], Any], index: Any) -> Any:
-    return collate(dataset[index])
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        self._load = self._fetcher.begin()
+
+    def _next_data(self) -> Any:
+        return self._load(next(self._sampler_iter))
 
 
-def _load_batch(dataset: Any, collate: Callable[[Any], Any], indices: Sequence[Any]) -> Any:
-    gathered = _gather_rows(dataset, indices) if collate is default_collate and isinstance(indices, list) else None
-    return collate(fetch(dataset, indices)) if gathered is None else gathered
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        from rushlight.utils.data._utils.workers import Workers
 
+        super().__init__(loader)
+        self._workers, self._persistent = Workers(loader, self._base_seed), loader.persistent_workers
+        self._reset(loader)
 
-def _gather_rows(dataset: Any, indices: list[Any]) -> list[Tensor] | None:
-    """A batch of a `TensorDataset`, or of a subset of one, by one gather from each tensor. None for any other."""
-    if set(map(type, indices)) != {int}:
-        return None
-    if type(dataset) is Subset:
-        return _gather_rows(dataset.dataset, [dataset.indices[each] for each in indices])
-    if type(dataset) is not TensorDataset or not all(isinstance(each, Tensor) for each in dataset.tensors):
-        return None
-    rows = ops.tensor(indices, device="cpu")
-    return [tensor[rows].contiguous() for tensor in dataset.tensors]
+    def _reset(self, loader: DataLoader[Any]) -> None:
+        # At first this is a second call of the sampler's `__iter__`. PyTorch makes both, which may draw numbers.
+        self._workers.begin(self._requests(), self._fetcher.streams)
+
+    def _next_data(self) -> Any:
+        try:
+            return next(self._workers)
+        except StopIteration:
+            if not self._persistent:
+                self._shutdown_workers()
+            raise
+
+    def _shutdown_workers(self) -> None:
+        self._workers.close()

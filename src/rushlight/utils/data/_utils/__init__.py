@@ -1,3 +1,3 @@
-"""Collation, at the path that programs import it from."""
+"""The loader's parts, at the paths that programs import them from."""
 
-from rushlight.utils.data._utils import collate
+from rushlight.utils.data._utils import collate, fetch, worker
