@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 OTHER_TARGETS := from rushlight.codegen.targets import *; print(*(each.name for each in runnable_targets()[1:]))
 
-.PHONY: demo test test-targets test-torch lint bench
+.PHONY: demo test test-targets test-torch test-large test-large-quick lint bench
 
 demo: .venv/installed
 	$(BIN)/python examples/char_gpt.py
@@ -18,6 +18,12 @@ test-targets: .venv/installed-test
 test-torch: .venv/installed-test .venv/installed-torch
 	$(PYTEST) tests/against_torch
 
+test-large: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m large --record
+
+test-large-quick: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m large --quick
+
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,7 +32,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-torch
-	for name in startup matmul convolution operators graphs models; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in startup matmul convolution operators graphs loading models; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

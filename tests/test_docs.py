@@ -21,6 +21,8 @@ def python(*arguments):
     ("page", "check"),
     [
         ("README.md", "assert loss.item() < 0.1"),
+        ("docs/npx.md", "assert weight.grad.any()"),
+        ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
         ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),
     ],

@@ -44,6 +44,8 @@ class Operand:
         shape, generator = [count if size == MANY else size for size in self.shape], np.random.default_rng(seed)
         if self.dim is None:
             return rushlight.tensor(generator.uniform(*self.bounds, shape).astype(self.dtype))
+        if self.make is None and len(shape) == 1:  # small, and running statistics are written to
+            return noise(shape, self.dtype, *self.bounds, seed).clone()
         if self.make is None:
             return noise(shape, self.dtype, *self.bounds, seed)
         rows = period(math.prod(shape[1:]) * self.dtype.itemsize)

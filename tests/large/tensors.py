@@ -103,7 +103,7 @@ def keep_only(parts, count=LENGTH, leading=()):
     size_class, large_bin = allocator.size_class, allocator.LargeBin
 
     def is_hollow(nbytes):
-        return nbytes >= LIMIT // 4 and nbytes % count == 0
+        return nbytes >= LIMIT * 0.75 and nbytes % count == 0
 
     def make_bin(nbytes):
         fitting = [each for each in {1, *leading} if nbytes % (each * count) == 0]
