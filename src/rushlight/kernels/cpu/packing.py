@@ -107,34 +107,18 @@ def scatter_lanes(
                         (out + (first + lane) * out_stride)[along] = vector
 
 
-@subroutine
-def copy_rows(
-    out: Pointer,
-    out_stride: Index,
-    room: Index,
-    source: Pointer,
-    source_stride: Index,
-    width: Index,
-    rows: Index,
-    *,
-    element: Type,
-    stored: Type | None = None,
-) -> None:
-    """Copy rows of `width` elements. The last vector of each is filled out with zeros, as far as `room`."""
-    lanes, source = vector_lanes(element), source.cast(stored or element)
-    for row in loop(rows):
-        for span in spans(width, lanes):
-            filled = span if span.count is None else Span(span.start, lanes, room - span.start)
-            (out + row * out_stride)[filled] = (source + row * source_stride)[span]
-
-
 def fill(out: Pointer, count: Operand, value: float = 0) -> None:
     for span in spans(count, vector_lanes(out.type)):
         out[span] = value
 
 
+def pack_panels(panels: Pointer, source: Pointer, strides: Sequence[Operand], depth: Operand, columns: Operand) -> None:
+    """Pack a matrix as the right operand of `multiply`. One of its strides is 1, and its type may be narrower."""
+    _pack_panels(panels, source, *strides, depth, columns, element=panels.type, stored=source.type)
+
+
 @subroutine
-def pack_panels(
+def _pack_panels(
     panels: Pointer,
     source: Pointer,
     depth_stride: Index,
@@ -143,33 +127,27 @@ def pack_panels(
     columns: Index,
     *,
     element: Type,
+    stored: Type,
 ) -> None:
-    """Pack a matrix, one of whose strides is 1, as the right operand of `multiply`."""
-    lanes, width = vector_lanes(element), panel_width(element)
+    lanes, width, source = vector_lanes(element), panel_width(element), source.cast(stored)
+    whole, rest = columns & -width, columns & width - 1
     for by_rows in branches(column_stride == 1):
-        if by_rows:
-            # A few whole rows at a time, so that the source is read in long runs.
-            for first, rows in blocks(depth, 8):
-                for column, count in blocks(columns, width):
-                    out, start = panels + (column * depth + first * width), source + (first * depth_stride + column)
-                    for row in loop(8):
-                        for offset in range(0, width, lanes):
-                            (start + ((row + 8) * depth_stride + offset)).prefetch(2)
-                    copy_rows(out, width, width, start, depth_stride, count, rows, element=element)
-        else:
+        if not by_rows:
+            types = {"element": element} | ({} if stored == element else {"stored": stored})
             for column, count in blocks(columns, width):
                 start = source + column * column_stride
                 gather_lanes(
-                    panels + column * depth, width, width, 1, width, start, column_stride, count, depth, element=element
+                    panels + column * depth, width, width, 1, width, start, column_stride, count, depth, **types
                 )
-
-
-def pack_panel(panel: Pointer, source: Pointer, strides: Sequence[Value], depth: Value, columns: Value) -> None:
-    """`pack_panels` for at most one panel, whose source has been prefetched and may be of a narrower type."""
-    (depth_stride, column_stride), width = strides, panel_width(panel.type)
-    types = {"element": panel.type} | ({} if source.type == panel.type else {"stored": source.type})
-    for by_rows in branches(column_stride == 1):
-        if by_rows:
-            copy_rows(panel, width, width, source, depth_stride, columns, depth, **types)
-        else:
-            gather_lanes(panel, width, width, 1, width, source, column_stride, columns, depth, **types)
+            continue
+        # A few rows at a time, so that both sides are reached in runs.
+        for first, rows in blocks(depth, 8):
+            for column in loop(0, whole, width):
+                for row in loop(first, first + rows):
+                    out, start = panels + (column * depth + row * width), source + (row * depth_stride + column)
+                    for offset in range(0, width, lanes):
+                        out[Span(offset, lanes)] = start[Span(offset, lanes)]
+        for offset in loop(0, rest, lanes):
+            edge = Span(whole + offset, lanes, rest - offset)
+            for row in loop(depth):
+                panels[Span(whole * depth + row * width + offset, lanes)] = (source + row * depth_stride)[edge]

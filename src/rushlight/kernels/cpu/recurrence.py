@@ -81,7 +81,7 @@ def pack(
     *,
     element: Type,
 ) -> None:
-    pack_panels(panels, weight, depth_stride, column_stride, depth, columns, element=element)
+    pack_panels(panels, weight, (depth_stride, column_stride), depth, columns)
 
 
 @kernel

@@ -40,7 +40,7 @@ from rushlight.kernels.counters import random_bits
 from rushlight.kernels.cpu.attention.heads import Heads, Masking, masked, matrices, rows_from
 from rushlight.kernels.cpu.iteration import ceiling, divide
 from rushlight.kernels.cpu.packing import fill, gather_lanes, pack_panels, scatter_lanes
-from rushlight.kernels.cpu.tiles import Prefetcher, Rows, multiply, panel_width
+from rushlight.kernels.cpu.tiles import Prefetcher, Rows, fetch, multiply, panel_width
 from rushlight.runtime.launch import Run, prepare
 
 _KEY_BLOCK = 66
@@ -71,9 +71,7 @@ class QueryBlock:
         scatter_lanes(target, matrix.stride, self.count, width, transposed, self.panel, 0, 1, element=self.element)
 
     def fetch(self, matrix: Rows, first: Value | int, count: Value, width: Value) -> None:
-        """Send for some rows at once. They may lie too far apart for the hardware to follow."""
-        self.prefetcher.want(rows_from(matrix, first).start, width, count, matrix.stride)
-        self.prefetcher.fetch(self.prefetcher.lines_left())
+        fetch(rows_from(matrix, first).start, width, count, matrix.stride)
 
     def key_blocks(self, key: Rows, value: Rows, queries: Pointer) -> Iterator[tuple[Value, Value]]:
         """Each block of keys that these queries may see, with its raw scores ready."""
@@ -83,7 +81,7 @@ class QueryBlock:
             with when((self.first == 0) | (work.causal != 0) & (start + count > self.first)):  # not yet read
                 ahead.want(rows_from(value, start).start, work.value_width, count, value.stride)
                 upcoming = at_most(_KEY_BLOCK, work.keys - start - count)
-                ahead.want(rows_from(key, start + count).start, work.width, upcoming, key.stride, later=True)
+                ahead.want(rows_from(key, start + count).start, work.width, upcoming, key.stride)
             scores = Rows(self.scores, self.panel)
             multiply(scores, rows_from(key, start), queries, count, self.columns, work.width, ahead=ahead)
             if self.masking is not None:
@@ -238,9 +236,7 @@ def backward(
         for matrix, width in ((queries, work.width), (grads, work.value_width)):
             across.append(block.transposed(matrix, width, block.reserve(width)))
             along.append(block.reserve(width + panel))
-            pack_panels(
-                along[-1], rows_from(matrix, first).start, matrix.stride, 1, block.count, width, element=element
-            )
+            pack_panels(along[-1], rows_from(matrix, first).start, (matrix.stride, 1), block.count, width)
         block.transposed(outs, work.value_width, sums)
         for lanes in block.vectors():
             mean = Variable(constant(0, element, block.lanes))

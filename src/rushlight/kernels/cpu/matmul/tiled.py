@@ -1,16 +1,16 @@
 """Products by the register tile.
 
-A task runs chunks of the left operand's rows past the panels of a block of the right one. It packs each panel when the
-first chunk reaches it, and while it multiplies it prefetches whatever it will read next. A right operand that is small,
-or that few rows meet, is read in place instead. Every element is summed in the same order however the result is cut,
-so that cut may follow the thread count.
+A task runs chunks of the left operand's rows past the panels of a block of the right one. It packs a group of panels
+when the first chunk reaches it, and while it multiplies it prefetches whatever it will read next. A right operand that
+is small, or that few rows meet, is read in place instead. Every element is summed in the same order however the result
+is cut, so that cut may follow the thread count.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from rushlight.codegen import (
     Address,
@@ -19,8 +19,10 @@ from rushlight.codegen import (
     Pointer,
     Type,
     Value,
+    Variable,
     at_most,
     blocks,
+    branches,
     int64,
     kernel,
     local_array,
@@ -31,7 +33,7 @@ from rushlight.codegen import (
 )
 from rushlight.kernels.cpu.iteration import ceiling, even_block
 from rushlight.kernels.cpu.matmul.shares import Product, Share, shares
-from rushlight.kernels.cpu.packing import gather_lanes, pack_panel
+from rushlight.kernels.cpu.packing import gather_lanes, pack_panels
 from rushlight.kernels.cpu.tiles import (
     LINE_BYTES,
     TILE_ROWS,
@@ -51,47 +53,58 @@ _SMALL_BYTES = 24 << 10
 _FEW_ROWS = 16
 # Beyond these, packing is too small a share of the time to repay the memory of a second copy.
 _MOST_PREPARED_ROWS = 1024
-_CHUNK, _LONGEST_CHUNK = 16 * TILE_ROWS, 32 * TILE_ROWS
+_CHUNK, _LONGEST_CHUNK = 8 * TILE_ROWS, 32 * TILE_ROWS
+_GROUP_BYTES, _MOST_PANEL_BYTES = 256, 384 << 10
+# An epilogue pays for each run that it starts.
+_FINISHED_COLUMNS = 256
+
+Source: TypeAlias = Literal["packing", "packed", "in place", "streamed"]
 
 
 class Tiled(Product):
     """Scratch memory holds `panel_room` elements of panels, and then any transposed chunk in rows of `chunk_stride`."""
 
     depth_block: Field
-    streams: Field
+    group: Field
     chunk: Field
     chunk_stride: Field
     panel_room: Field
-    panel_pitch: Field  # zero where each panel is used only once, and so takes the last one's place
+    keeps_panels: Field  # or else each group is used only once, and takes the last one's place
 
 
-def _want(prefetcher: Prefetcher, start: Pointer, first: Sequence[Value], second: Sequence[Value], later: bool) -> None:
+def _want(prefetcher: Prefetcher, start: Pointer, first: Sequence[Value], second: Sequence[Value]) -> None:
     """Ask for a block of a matrix, given the size and stride of each dimension."""
     length, runs, stride = (select(first[1] == 1, a, b) for a, b in zip((first[0], *second), (second[0], *first)))
-    prefetcher.want(start, length, runs, stride, later)
+    with when(length > 0):
+        prefetcher.want(start, length, runs, stride)
 
 
-def _want_panel(prefetcher: Prefetcher, work: Tiled, share: Share, start: Value, column: Value) -> None:
-    depth, columns = (
-        at_most(work.depth_block, share.depth - start),
-        at_most(panel_width(share.left.type), share.columns - column),
-    )
-    with when(depth > 0):
-        source = share.right + (start * work.right_depth + column * work.right_column)
-        _want(
-            prefetcher,
-            source,
-            (depth, work.right_depth),
-            (columns, select(work.right_depth == 1, work.right_column, 1)),
-            later=False,
-        )
+def _want_group(prefetcher: Prefetcher, work: Tiled, share: Share, start: Value, column: Value, packed: bool) -> None:
+    depth, columns = at_most(work.depth_block, share.depth - start), at_most(work.group, share.columns - column)
+    source, width = share.right + (start * work.right_depth + column * work.right_column), panel_width(share.left.type)
+    if packed:
+        prefetcher.want(source, depth * width, (columns + (width - 1)) // width, width * work.right_column)
+    else:
+        _want(prefetcher, source, (columns, work.right_column), (depth, work.right_depth))
 
 
 def _want_chunk(prefetcher: Prefetcher, work: Tiled, share: Share, start: Value, row: Value) -> None:
     depth, rows = at_most(work.depth_block, share.depth - start), at_most(work.chunk, share.rows - row)
-    with when(depth > 0):
-        source = share.left + (start * work.left_depth + row * work.left_row)
-        _want(prefetcher, source, (depth, work.left_depth), (rows, work.left_row), later=True)
+    source = share.left + (start * work.left_depth + row * work.left_row)
+    _want(prefetcher, source, (depth, work.left_depth), (rows, work.left_row))
+
+
+def _want_next(
+    prefetcher: Prefetcher, work: Tiled, share: Share, start: Value, row: Value, column: Value, source: Source
+) -> None:
+    """After a group of panels comes the next group, or else the next chunk, or else the next block of the depth."""
+    ends = column == share.columns
+    for is_chunk in branches(ends & (row < share.rows)):
+        if is_chunk:
+            _want_chunk(prefetcher, work, share, start, row)
+        elif source != "in place":
+            start += select(ends, work.depth_block, 0)
+            _want_group(prefetcher, work, share, start, select(ends, 0, column), source == "packed")
 
 
 def _chunk(work: Tiled, source: Pointer, rows: Value, depth: Value, room: Pointer) -> tuple[Rows, Value]:
@@ -114,59 +127,52 @@ def tiled(
     *,
     element: Type,
     stored: Type,
-    source: Literal["packing", "packed", "in place"],
+    source: Source,
     height: int,
     finishing: bool,
 ) -> None:
     width, epilogue = panel_width(element), more.pointer(int64) if finishing else None
     stack = local_array(element, (_SMALL_BYTES + LINE_BYTES) // element.size).address + (LINE_BYTES - 1) & -LINE_BYTES
     room = Pointer.at(select(scratch(element).address == 0, stack, scratch(element).address), element)
-    prefetcher = Prefetcher()
+    prefetcher, is_in_place = Prefetcher(), source in ("in place", "streamed")
     for share in shares(work, out, left, right.cast(stored), addend):
         for start, depth in blocks(share.depth, work.depth_block):
             for row, rows in blocks(share.rows, work.chunk):
                 first = share.left + (row * work.left_row + start * work.left_depth)
                 chunk, step = _chunk(work, first, rows, depth, room + work.panel_room)
-                # After the last chunk comes the next block of the depth.
-                is_last = row + rows == share.rows
-                _want_chunk(prefetcher, work, share, start + select(is_last, depth, 0), select(is_last, 0, row + rows))
-                for column, columns in blocks(share.columns, share.columns if source == "in place" else width):
-                    panel = share.right + (start * work.right_depth + column * work.right_column)
+                finished = Variable(0)
+                for column, columns in blocks(share.columns, select(row == 0, work.group, share.columns)):
+                    panel, end = share.right + (start * work.right_depth + column * work.right_column), column + columns
                     if source == "packing":
-                        panel, unpacked = room + column * work.panel_pitch, panel
+                        panel, unpacked = room + select(work.keeps_panels != 0, column * depth, 0), panel
                         with when(row == 0):
-                            pack_panel(panel, unpacked, (work.right_depth, work.right_column), depth, columns)
-                    if source == "in place":
-                        with when((work.streams != 0) & (start + depth < share.depth)):
-                            prefetcher.want(panel + depth * work.right_depth, columns, depth, work.right_depth)
-                    else:
-                        ends = column + columns == share.columns
-                        with when(select(ends, is_last, row == 0)):
-                            _want_panel(
-                                prefetcher, work, share, start + select(ends, depth, 0), select(ends, 0, column + width)
-                            )
+                            pack_panels(panel, unpacked, (work.right_depth, work.right_column), depth, columns)
+                    if source != "streamed":
+                        _want_next(prefetcher, work, share, start, row + rows, end, source)
                     results = Rows(share.out.start + (row * work.columns + column), work.columns)
                     opening = Rows(shifted(share.addend.start, row * work.addend_row + column), work.addend_row)
                     multiply(
                         *(results, chunk, panel, rows, columns, depth),
                         initial=results.or_at_first(start == 0, opening),
                         left_step=step,
-                        panel_row=work.right_depth if source == "in place" else width,
-                        panel_stride=width,
-                        ahead=prefetcher,
-                        exact=source == "in place",
+                        panel_row=work.right_depth if is_in_place else width,
+                        panel_stride=width * (depth if source == "packing" else work.right_column),
+                        ahead=depth * work.right_depth if source == "streamed" else prefetcher,
+                        exact=is_in_place,
                         height=height,
                     )
                     if epilogue is not None:
-                        with when(start + depth == share.depth):
-                            share.finish(epilogue, row, column, rows, columns)
+                        is_due = (end == share.columns) | (end - finished.value >= _FINISHED_COLUMNS)
+                        with when(is_due & (start + depth == share.depth)):
+                            share.finish(epilogue, row, finished.value, rows, end - finished.value)
+                            finished.value = end
 
 
 @kernel
 def pack(work: Tiled, panels: Pointer, right: Pointer, *, element: Type) -> None:
     column, width = task() * panel_width(element), panel_width(element)
     source, strides = right + column * work.right_column, (work.right_depth, work.right_column)
-    pack_panel(panels + column * work.depth, source, strides, work.depth, at_most(width, work.columns - column))
+    pack_panels(panels + column * work.depth, source, strides, work.depth, at_most(width, work.columns - column))
 
 
 def _cut(work: Tiled, most_columns: int, width: int) -> None:
@@ -197,38 +203,45 @@ def split_depth(work: Product) -> None:
     work.split_depth(min(work.depth // (1024 if work.rows > _FEW_ROWS else 256), 32 // blocks))
 
 
-def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, bool]:
-    """The blocks, and whether the right operand is read in place."""
+def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Source]:
+    """The blocks, and how the right operand is read."""
     work, width, size = Tiled(**vars(product)), panel_width(element), element.size
     is_small = work.part_depth * max(work.right_depth, work.columns) * size <= _SMALL_BYTES and stored == element
     in_place = work.right_column == 1 and (work.rows <= _FEW_ROWS or is_small)
     # A large matrix is read in place a few rows at a time, so that memory is read nearly in order.
     is_large = work.batch_count * work.depth * work.columns * stored.size > cache_bytes()
-    work.streams = in_place and is_large and not is_small and work.columns > 2 * width
-    work.depth_block = even_block(work.part_depth, (16 if work.rows <= 4 else 32) if work.streams else 1536 // size, 16)
-    fitting = cache_bytes() * 3 // 4 // (max(work.depth_block, 128) * size) // width * width
+    streams = in_place and is_large and not is_small and work.columns > 2 * width
+    work.depth_block = even_block(work.part_depth, (16 if work.rows <= 4 else 32) if streams else 1536 // size, 16)
+    fitting = min(cache_bytes() * 4 // 3, _MOST_PANEL_BYTES) // (max(work.depth_block, 128) * size) // width * width
     _cut(work, work.columns if in_place else fitting, width)
     is_one_chunk = work.row_block <= _LONGEST_CHUNK
-    work.chunk = work.row_block if is_one_chunk else even_block(work.row_block, _CHUNK, _CHUNK // 2)
+    work.chunk = work.row_block if is_one_chunk else _CHUNK
     is_compact = work.left_depth * size <= max(LINE_BYTES, _SMALL_BYTES // work.part_depth)
     work.chunk_stride = 0 if is_compact or work.left_row != 1 else padded(work.depth_block, element)
-    work.panel_pitch = 0 if is_one_chunk else work.depth_block
-    work.panel_room = 0 if in_place else work.depth_block * (width if is_one_chunk else work.column_block)
-    return work, in_place
+    work.group = work.column_block if in_place else min(work.column_block, max(width, _GROUP_BYTES // size))
+    work.keeps_panels = not is_one_chunk
+    panels = 0 if in_place else ceiling(work.group if is_one_chunk else work.column_block, width)
+    work.panel_room = panels * width * work.depth_block
+    return work, "streamed" if streams else "in place" if in_place else "packing"
 
 
 def plan(product: Product, stored: Type, element: Type, finishing: bool) -> Run:
     """`stored` is the right operand's type, which may be narrower than the others'."""
-    (work, in_place), width, size = _blocked(product, stored, element), panel_width(element), element.size
+    (work, source), width, size = _blocked(product, stored, element), panel_width(element), element.size
     fixed = {"element": element, "stored": stored, "height": 1 if work.rows == 1 else TILE_ROWS, "finishing": finishing}
 
-    def launch(work: Tiled, source: str) -> Run:
+    def launch(work: Tiled, source: Source) -> Run:
         room = (work.panel_room + work.chunk * work.chunk_stride) * size
         return work.prepare(tiled, room if room > _SMALL_BYTES else 0, source=source, **fixed)
 
-    plain = launch(work, "in place" if in_place else "packing")
+    plain = launch(work, source)
     is_shared = work.batch_count == 1 and work.rows <= _MOST_PREPARED_ROWS
-    if in_place or not is_shared or stored != element or work.depth * work.columns * size <= 4 * _SMALL_BYTES:
+    if (
+        source != "packing"
+        or not is_shared
+        or stored != element
+        or work.depth * work.columns * size <= 4 * _SMALL_BYTES
+    ):
         return plain
 
     @functools.cache
