@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight.kernels.cpu import copy, reduce
 from rushlight.kernels.cpu.epilogue import afterwards
-from rushlight.kernels.cpu.matmul import dots, tiled, tiny
+from rushlight.kernels.cpu.matmul import dots, sweeps, tiled, tiny
 from rushlight.kernels.cpu.matmul.shares import Product
 from rushlight.kernels.cpu.temporaries import computed, summing_parts, through_copies
 from rushlight.kernels.formulas import SUM, Formula, unchanged
@@ -38,12 +38,10 @@ def _either(run: Run, adapt: Callable[[Run], Run]) -> Run:
 def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool) -> Run:
     work, dtype = Product(), out.dtype
     work.describe(out, left, right, addend)
-    few_rows, few_columns = work.rows <= _FEW_ROWS, work.columns <= _FEW_COLUMNS
     # The smaller operand is cheap to copy into the order that the larger one has.
-    takes_dots = (
-        _lies_along(right, -2) and few_rows if work.rows <= work.columns else _lies_along(left, -1) and few_columns
-    )
-    takes_dots = (takes_dots or work.rows == work.columns == 1) and (work.depth >= _LEAST_DEPTH or work.rows == 1)
+    is_along = _lies_along(right, -2) if work.rows <= work.columns else _lies_along(left, -1)
+    takes_dots = (is_along and work.rows <= _FEW_ROWS) or work.rows == work.columns == 1
+    takes_dots = takes_dots and (work.depth >= _LEAST_DEPTH or work.rows == 1)
     if tiny.suits(work):
         family: Any = tiny
         left_read, right_read = left, right
@@ -61,6 +59,8 @@ def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | No
     if addend is not None and (addend.dtype is not dtype or addend.strides_for(out.shape)[-1] != (out.shape[-1] > 1)):
         added = addend.new((*addend.shape[:-1], out.shape[-1]), dtype)
     work.describe(out, left_read, right_read, added)
+    if family is tiled and sweeps.suits(work):
+        family = sweeps
     family.split_depth(work)
     written = out.new(out.shape, computed(dtype) if work.parts > 1 else dtype)
     if finishing and (work.parts > 1 or written.dtype is not out.dtype):
@@ -78,6 +78,15 @@ def _plan_as_given(out: Layout, left: Layout, right: Layout, addend: Layout | No
     return _either(run, lambda run: through_copies(run, given, wanted))
 
 
+def _is_better_transposed(out: Layout, left: Layout) -> bool:
+    """A product with few columns then has few rows, and reads the large operand in the order that it is stored in."""
+    (rows, columns), depth = out.shape[-2:], left.shape[-1]
+    if _lies_along(left, -2):
+        return columns <= _FEW_COLUMNS and min(rows, depth) > 4 * max(columns, 4)
+    is_deep = depth >= (16 if columns == 1 else max(_LEAST_DEPTH, 16 * columns))
+    return columns <= _FEW_COLUMNS and rows > _FEW_ROWS and is_deep
+
+
 def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finishing: bool = False) -> Run:
     """`out = left @ right + addend`. `out` is contiguous, and the operands' batches and the addend broadcast to it.
 
@@ -88,12 +97,10 @@ def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finish
     if not left.shape[-1]:
         fill = copy.plan(out, addend or int)
         return lambda out, left, right, addend: fill(out, addend or 0)
-    (rows, columns), depth = out.shape[-2:], left.shape[-1]
-    if columns > _FEW_COLUMNS or min(rows, depth) <= 4 * max(columns, 4) or not _lies_along(left, -2):
+    if not _is_better_transposed(out, left):
         return _plan_as_given(out, left, right, addend, finishing)
-    if finishing and columns > 1:
+    if finishing and out.shape[-1] > 1:
         return afterwards(plan(out, left, right, addend), out)
-    # The transposed product has few rows, and reads the large operand in the order that it is stored in.
     written = out.new(_flipped(out).shape)
     added = addend and _flipped(addend.viewed(out.shape, addend.strides_for(out.shape)))
     swapped = _plan_as_given(written, _flipped(right), _flipped(left), added, finishing)

@@ -1,4 +1,4 @@
-"""Products with few rows or few columns, whose operands both lie along the depth.
+"""Products with few rows, whose operands both lie along the depth.
 
 Each element of the large operand is used so few times that packing it would be most of the cost. So vectors run along
 the depth, both operands are read in place in their own type, and each sum ends by adding up its lanes.
@@ -23,7 +23,6 @@ from rushlight.codegen import (
     int64,
     kernel,
     loop,
-    select,
     shuffle,
     spans,
     target,
@@ -71,7 +70,7 @@ def dots(
     for share in shares(work, out.cast(result), left, right, addend):
         # While some columns meet all the rows, the next ones are fetched at an even pace.
         ahead, strips = _COLUMNS * work.right_column, (share.rows + (height - 1)) // height
-        pace = select(work.rows > work.columns, 0, (strips + (lanes - 1)) // strips)
+        pace = (strips + (lanes - 1)) // strips
         for column, count in blocks(share.columns, _COLUMNS):
             # Past its last row or column, a tile repeats that one.
             rights = [share.right + at_most(column + n, share.columns - 1) * work.right_column for n in range(_COLUMNS)]
@@ -81,13 +80,15 @@ def dots(
                 lefts = [share.left + number * work.left_row for number in numbers]
                 sums = [[Variable(constant(0, element, lanes)) for _ in rights] for _ in lefts]
                 for span in spans(share.depth, lanes):
-                    vectors = [each[span] for each in rights]
                     for each in rights:
                         (each + fetched.value).prefetch(2)
                     fetched.value += pace
-                    for source, row_sums in zip(lefts, sums):
+                    # Only the shorter side of the tile stays in registers.
+                    held, passing, grid = (lefts, rights, zip(*sums)) if height < _COLUMNS else (rights, lefts, sums)
+                    vectors = [each[span] for each in held]
+                    for source, line in zip(passing, grid):
                         factor = source[span]
-                        for total, vector in zip(row_sums, vectors):
+                        for total, vector in zip(line, vectors):
                             total.value = fma(factor, vector, total.value)
                 place = Span(column, _COLUMNS, count)
                 totals = [Variable(lane_sums([total.value for total in row_sums])) for row_sums in sums]
@@ -108,11 +109,6 @@ def split_depth(work: Product) -> None:
 def plan(work: Product, element: Type, result: Type, finishing: bool) -> Run:
     heights = (1, 2, 4, 6) if target().registers >= 32 else (1, 2, 3)
     height = min(heights, key=lambda height: ceiling(work.rows, height) * (height + 1))
-    # Some tasks for each thread, or as many as keep a block of the left operand in the cache.
     tasks = ceiling(4 * work.threads(), work.parts * work.batch_count) if work.threads() > 1 else 1
-    if work.rows > work.columns:
-        most = min(ceiling(work.rows, tasks), (1 << 17) // (work.part_depth * element.size))
-        work.cut(even_block(work.rows, most, height), work.columns)
-    else:
-        work.cut(work.rows, even_block(work.columns, ceiling(work.columns, tasks), 4 * _COLUMNS))
+    work.cut(work.rows, even_block(work.columns, ceiling(work.columns, tasks), 4 * _COLUMNS))
     return work.prepare(dots, element=element, result=result, height=height, finishing=finishing)

@@ -207,11 +207,11 @@ def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Sour
     """The blocks, and how the right operand is read."""
     work, width, size = Tiled(**vars(product)), panel_width(element), element.size
     is_small = work.part_depth * max(work.right_depth, work.columns) * size <= _SMALL_BYTES and stored == element
-    in_place = work.right_column == 1 and (work.rows <= _FEW_ROWS or is_small)
+    is_large = work.batch_count * work.depth * work.columns * stored.size > 2 * cache_bytes()
+    in_place = work.right_column == 1 and (work.rows <= _FEW_ROWS // (1 + is_large) or is_small)
     # A large matrix is read in place a few rows at a time, so that memory is read nearly in order.
-    is_large = work.batch_count * work.depth * work.columns * stored.size > cache_bytes()
     streams = in_place and is_large and not is_small and work.columns > 2 * width
-    work.depth_block = even_block(work.part_depth, (16 if work.rows <= 4 else 32) if streams else 1536 // size, 16)
+    work.depth_block = even_block(work.part_depth, 16 if streams else 1536 // size, 16)
     fitting = min(cache_bytes() * 4 // 3, _MOST_PANEL_BYTES) // (max(work.depth_block, 128) * size) // width * width
     _cut(work, work.columns if in_place else fitting, width)
     is_one_chunk = work.row_block <= _LONGEST_CHUNK
