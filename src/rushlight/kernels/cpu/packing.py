@@ -147,7 +147,7 @@ def _pack_panels(
                     out, start = panels + (column * depth + row * width), source + (row * depth_stride + column)
                     for offset in range(0, width, lanes):
                         out[Span(offset, lanes)] = start[Span(offset, lanes)]
-        for offset in loop(0, rest, lanes):
-            edge = Span(whole + offset, lanes, rest - offset)
+        for lane in loop(0, rest, lanes):
+            edge = Span(whole + lane, lanes, rest - lane)
             for row in loop(depth):
-                panels[Span(whole * depth + row * width + offset, lanes)] = (source + row * depth_stride)[edge]
+                panels[Span(whole * depth + row * width + lane, lanes)] = (source + row * depth_stride)[edge]

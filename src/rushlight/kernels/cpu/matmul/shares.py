@@ -93,7 +93,7 @@ class Share(NamedTuple):
     columns: Value
     depth: Value
 
-    def finish(self, epilogue: Pointer, row: Operand, column: Operand, rows: Value, columns: Value) -> None:
+    def finish(self, epilogue: Pointer, row: Operand, column: Operand, rows: Operand, columns: Value) -> None:
         finish(epilogue, self.offset + row * self.out.stride + column, self.out.stride, rows, columns)
 
 
