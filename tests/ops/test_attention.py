@@ -90,3 +90,21 @@ def test_bad_input():
         attention(query, query, query, rl.ones(4, 4, dtype=rl.int64))
     with pytest.raises(RuntimeError, match="do not broadcast"):
         attention(query, query, query, rl.ones(4, 5))
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_scores_far_apart_and_masks_of_the_lowest_number(queries):
+    query, key, value = drawn(heads(queries, 90, 8, 5), "float32")
+    mask = rl.zeros(90).masked_fill(rl.arange(90) % 3 == 0, rl.finfo(rl.float32).min)
+    value[:, :, ::3] = 1e30
+    expected = attend(wide(query) * 30, wide(key), wide(value), wide(mask))
+    np.testing.assert_allclose(wide(attention(query * 30, key, value, mask)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("queries", [2, 40])
+def test_nan_reaches_only_the_queries_that_see_it(queries):
+    query, key, value = drawn(heads(queries, 50, 8, 5, ()), "float32")
+    key[1, 3] = rl.nan
+    result = attention(query, key, value, is_causal=True)
+    assert result[0].isfinite().all()
+    assert result[1:].isnan().all()

@@ -1,7 +1,7 @@
 """Attention that holds only a block of the scores at a time, with a running softmax.
 
 Scores are kept transposed, a key to a row and the queries across the lanes. The softmax then needs no sum across
-lanes, its result is already a packed panel, and keys and values are read in place.
+lanes, its result is already the right operand of a product, and keys and values are read in place.
 """
 
 from __future__ import annotations
@@ -29,7 +29,6 @@ from rushlight.codegen import (
     lane_numbers,
     local_array,
     loop,
-    maths,
     scratch,
     select,
     task,
@@ -37,7 +36,7 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.kernels.counters import random_bits
-from rushlight.kernels.cpu.attention.heads import Heads, Masking, masked, matrices, rows_from
+from rushlight.kernels.cpu.attention.heads import Heads, Masking, decayed, masked, matrices, rows_from
 from rushlight.kernels.cpu.iteration import ceiling, divide
 from rushlight.kernels.cpu.packing import fill, gather_lanes, pack_panels, scatter_lanes
 from rushlight.kernels.cpu.tiles import Prefetcher, Rows, fetch, multiply, panel_width
@@ -46,13 +45,18 @@ from rushlight.runtime.launch import Run, prepare
 _KEY_BLOCK = 66
 
 
+def _query_block(element: Type) -> int:
+    """Enough queries to repay reading a block of keys, and few enough to skip most of what `causal` hides."""
+    return max(panel_width(element), 128 // element.size)
+
+
 class QueryBlock:
-    """One panel of queries of one head, and the scratch memory for it."""
+    """A block of queries of one head, and the scratch memory for it."""
 
     def __init__(self, work: Heads, head: Value, first: Value, element: Type, mask: Rows, masking: Masking) -> None:
         self.work, self.head, self.first, self.element, self.mask = work, head, first, element, mask
         self.masking, self.prefetcher = masking, Prefetcher()
-        self.panel, self.lanes, self.free = panel_width(element), vector_lanes(element), scratch(element)
+        self.panel, self.lanes, self.free = _query_block(element), vector_lanes(element), scratch(element)
         self.count = at_most(self.panel, work.queries - first)
         self.columns = self.count + (self.lanes - 1) & -self.lanes
         self.scores, self.mask_scores = self.reserve(_KEY_BLOCK), self.reserve(_KEY_BLOCK)
@@ -74,7 +78,7 @@ class QueryBlock:
         fetch(rows_from(matrix, first).start, width, count, matrix.stride)
 
     def key_blocks(self, key: Rows, value: Rows, queries: Pointer) -> Iterator[tuple[Value, Value]]:
-        """Each block of keys that these queries may see, with its raw scores ready."""
+        """Each block of keys that these queries may see, with its scores ready."""
         work, ahead = self.work, self.prefetcher
         seen = select(work.causal != 0, at_most(self.first + self.count, work.keys), work.keys)
         for start, count in blocks(seen, _KEY_BLOCK):
@@ -82,10 +86,8 @@ class QueryBlock:
                 ahead.want(rows_from(value, start).start, work.value_width, count, value.stride)
                 upcoming = at_most(_KEY_BLOCK, work.keys - start - count)
                 ahead.want(rows_from(key, start + count).start, work.width, upcoming, key.stride)
-            scores = Rows(self.scores, self.panel)
-            multiply(scores, rows_from(key, start), queries, count, self.columns, work.width, ahead=ahead)
-            if self.masking is not None:
-                self.transposed(Rows(self.mask.start + start, self.mask.stride), count, self.mask_scores)
+            self.multiply(self.scores, rows_from(key, start), queries, count, work.width)
+            self.hide(start, count)
             yield start, count
 
     def vectors(self) -> Iterator[Span]:
@@ -96,14 +98,39 @@ class QueryBlock:
         for row in loop(rows):
             yield row, queries.at(row * self.panel + queries.start)
 
-    def last_keys(self, queries: Span, start: Value) -> Value:
-        """For each query, the last row of this key block that it may see."""
-        lead = select(self.work.causal != 0, at_most(self.first + queries.start - start, _KEY_BLOCK), _KEY_BLOCK)
-        return lane_numbers(self.lanes, int32) + lead.to(int32)
+    def hide(self, start: Value, count: Value) -> None:
+        """Apply the masks to a block's scores."""
+        if self.masking is not None:
+            self.transposed(Rows(self.mask.start + start, self.mask.stride), count, self.mask_scores)
+            for lanes in self.vectors():
+                for _, place in self.down(lanes, count):
+                    self.scores[place] = masked(self.scores[place], self.mask_scores[place], self.masking)
+        with when(self.work.causal != 0):
+            for lanes in self.vectors():
+                lead = self.first + lanes.start - start
+                for row in loop(at_least(lead + 1, 0), count):
+                    place = lanes.at(row * self.panel + lanes.start)
+                    is_later = lane_numbers(self.lanes, int32) < (row - lead).to(int32)
+                    self.scores[place] = select(is_later, -math.inf, self.scores[place])
 
-    def score(self, row: Value, place: Span, last_keys: Value, scale: Value) -> Value:
-        scaled = self.scores[place] * scale
-        return select(row.to(int32) > last_keys, -math.inf, masked(scaled, self.mask_scores[place], self.masking))
+    def scaled_queries(self, matrix: Rows, scale: Value) -> Pointer:
+        packed = self.transposed(matrix, self.work.width, self.reserve(self.work.width))
+        for lanes in self.vectors():
+            for _, place in self.down(lanes, self.work.width):
+                packed[place] *= scale
+        return packed
+
+    def multiply(self, out: Pointer, left: Rows, right: Pointer, rows: Value, depth: Value, **more: Any) -> None:
+        """A product whose result and right operand have a column for each query."""
+        strides: Any = {"panel_row": self.panel, "panel_stride": panel_width(self.element), "ahead": self.prefetcher}
+        multiply(Rows(out, self.panel), left, right, rows, self.columns, depth, **strides, **more)
+
+    def accumulate(
+        self, sums: Pointer, matrix: Rows, start: Value, count: Value, width: Value, weights: Pointer
+    ) -> None:
+        """Add to each query's sums a block of a matrix's rows, by its weights."""
+        columns, so_far = Rows(rows_from(matrix, start).start, 1), Rows(sums, self.panel).or_at_first(start == 0)
+        self.multiply(sums, columns, weights, width, count, initial=so_far, left_step=matrix.stride)
 
     def kept(self, queries: Span, key: Value, seed: Value, threshold: Value) -> Value:
         """The mask that dropout of the whole score tensor would draw."""
@@ -132,52 +159,36 @@ def forward(
     masking: Masking,
     drops: bool,
 ) -> None:
-    head, number = divide(task(), (work.queries + (panel_width(element) - 1)) // panel_width(element))
+    head, number = divide(task(), (work.queries + (_query_block(element) - 1)) // _query_block(element))
     outs, stored, queries, keys, values, masks = matrices(work, head, [out, statistics, query, key, value, mask])
-    block = QueryBlock(work, head, number * panel_width(element), element, masks, masking)
+    block = QueryBlock(work, head, number * _query_block(element), element, masks, masking)
     block.fetch(queries, block.first, block.count, work.width)
     with when(number == 0):
         block.fetch(keys, 0, at_most(work.keys, _KEY_BLOCK), work.width)
-    packed, sums = block.transposed(queries, work.width, block.reserve(work.width)), block.reserve(work.value_width)
-    peaks, totals, scale = local_array(element, block.panel), local_array(element, block.panel), scale.to(element)
-    fill(sums, work.value_width * block.panel)
+    packed, sums = block.scaled_queries(queries, scale.to(element)), block.reserve(work.value_width)
+    peaks, totals = local_array(element, block.panel), local_array(element, block.panel)
     for lanes in block.vectors():
         peaks[lanes], totals[lanes] = -math.inf, 0
     for start, count in block.key_blocks(keys, values, packed):
         for lanes in block.vectors():
-            peak, total, last_keys = (
-                Variable(peaks[lanes]),
-                Variable(peaks[lanes].like(0)),
-                block.last_keys(lanes, start),
-            )
-            for row, place in block.down(lanes, count):
-                block.scores[place] = score = block.score(row, place, last_keys, scale)
-                peak.value = at_least(peak.value, score)
+            peak, total = Variable(peaks[lanes]), Variable(peaks[lanes].like(0))
+            for row in loop(0, count, 2):
+                pair = (block.scores[lanes.at(at_most(row + n, count - 1) * block.panel + lanes.start)] for n in (0, 1))
+                peak.value = at_least(peak.value, at_least(*pair))
             shift = select(peak.value == -math.inf, 0, peak.value)
             for row, place in block.down(lanes, count):
-                weight = maths.exp(block.scores[place] - shift)
+                weight = decayed(block.scores[place] - shift)
                 total.value += weight
                 block.scores[place] = (
                     select(block.kept(lanes, start + row, seed, threshold), weight, 0) if drops else weight
                 )
-            decay = maths.exp(peaks[lanes] - shift)
+            decay = decayed(peaks[lanes] - shift)
             peaks[lanes], totals[lanes] = peak.value, fma(totals[lanes], decay, total.value)
             for _, place in block.down(lanes, select(start > 0, work.value_width, 0)):
                 sums[place] *= decay
         with when(start == 0):
             block.prefetcher.want(rows_from(outs, block.first).start, work.value_width, block.count, outs.stride)
-        so_far, columns = Rows(sums, block.panel), Rows(rows_from(values, start).start, 1)
-        multiply(
-            so_far,
-            columns,
-            block.scores,
-            work.value_width,
-            block.columns,
-            count,
-            initial=so_far,
-            left_step=values.stride,
-            ahead=block.prefetcher,
-        )
+        block.accumulate(sums, values, start, count, work.value_width, block.scores)
     for lanes in block.vectors():
         # A query that sees no key gets zero weights.
         inverse = select(totals[lanes] == 0, 0, 1 / totals[lanes])
@@ -221,7 +232,7 @@ def backward(
     )
     tensors = [for_query, for_key, for_value, grad, out, statistics, query, key, value, mask]
     for_queries, for_keys, for_values, grads, outs, stored, queries, keys, values, masks = matrices(work, head, tensors)
-    panel, scale, means = panel_width(element), scale.to(element), local_array(element, panel_width(element))
+    panel, scale, means = _query_block(element), scale.to(element), local_array(element, _query_block(element))
     for row in loop(work.keys):
         fill(rows_from(for_keys, row).start, work.width)
         fill(rows_from(for_values, row).start, work.value_width)
@@ -232,9 +243,12 @@ def backward(
             block.fetch(matrix, first, block.count, width)
         with when(first == 0):
             block.fetch(keys, 0, at_most(work.keys, _KEY_BLOCK), work.width)
-        across, along = [], []
+        across = (
+            block.scaled_queries(queries, scale),
+            block.transposed(grads, work.value_width, block.reserve(work.value_width)),
+        )
+        along = []
         for matrix, width in ((queries, work.width), (grads, work.value_width)):
-            across.append(block.transposed(matrix, width, block.reserve(width)))
             along.append(block.reserve(width + panel))
             pack_panels(along[-1], rows_from(matrix, first).start, (matrix.stride, 1), block.count, width)
         block.transposed(outs, work.value_width, sums)
@@ -243,17 +257,13 @@ def backward(
             for _, place in block.down(lanes, work.value_width):
                 mean.value = fma(sums[place], across[1][place], mean.value)
             means[lanes] = mean.value
-        fill(sums, work.width * panel)
         for start, count in block.key_blocks(keys, values, across[0]):
-            multiply(Rows(slopes, panel), rows_from(values, start), across[1], count, block.columns, work.value_width)
+            block.multiply(slopes, rows_from(values, start), across[1], count, work.value_width)
             for lanes in block.vectors():
-                own, last_keys = (
-                    Span(first + lanes.start, block.lanes, block.count - lanes.start),
-                    block.last_keys(lanes, start),
-                )
+                own = Span(first + lanes.start, block.lanes, block.count - lanes.start)
                 peak, inverse, centre = stored.start[own], (stored.start + stored.stride)[own], means[lanes]
                 for row, place in block.down(lanes, count):
-                    weight = used = maths.exp(block.score(row, place, last_keys, scale) - peak) * inverse
+                    weight = used = decayed(at_most(block.scores[place] - peak, 0)) * inverse
                     if drops:
                         used = select(
                             block.kept(lanes, start + row, seed, threshold), weight * _boost(threshold, element), 0
@@ -264,18 +274,17 @@ def backward(
                 (rows_from(for_values, start), block.scores, along[1], work.value_width),
             ):
                 multiply(target, Rows(factors, panel), panels, count, width, block.count, initial=target)
-            so_far, columns = Rows(sums, panel), Rows(rows_from(keys, start).start, 1)
-            multiply(so_far, columns, slopes, work.width, block.columns, count, initial=so_far, left_step=keys.stride)
+            block.accumulate(sums, keys, start, count, work.width, slopes)
         block.write(for_queries, work.width, sums)
 
 
 def _scratch_bytes(work: Heads, element: Type) -> int:
-    panel = panel_width(element)
+    panel = _query_block(element)
     return (3 * _KEY_BLOCK + 3 * (work.width + work.value_width) + 2 * panel) * panel * element.size
 
 
 def plan(work: Heads, element: Type, **fixed: Any) -> Run:
-    tasks = work.count * ceiling(work.queries, panel_width(element))
+    tasks = work.count * ceiling(work.queries, _query_block(element))
     return prepare(forward, tasks, work.table(), scratch=_scratch_bytes(work, element), element=element, **fixed)
 
 

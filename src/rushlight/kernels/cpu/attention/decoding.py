@@ -28,14 +28,13 @@ from rushlight.codegen import (
     lane_sum,
     local_array,
     loop,
-    maths,
     select,
     spans,
     task,
     vector_lanes,
     when,
 )
-from rushlight.kernels.cpu.attention.heads import Heads, Masking, masked, matrices, rows_from
+from rushlight.kernels.cpu.attention.heads import Heads, Masking, decayed, masked, matrices, rows_from
 from rushlight.kernels.cpu.iteration import ceiling, even_block
 from rushlight.kernels.cpu.matmul.dots import lane_sums
 from rushlight.kernels.cpu.packing import fill
@@ -124,9 +123,9 @@ def decode(
                 peak = fold(at_least, best.value)
                 shift = select(peak == -math.inf, 0, peak)
                 for first in loop(0, count, lanes):
-                    own[Span(first, lanes)] = weight = maths.exp(own[Span(first, lanes)] - shift)
+                    own[Span(first, lanes)] = weight = decayed(own[Span(first, lanes)] - shift)
                     total.value += weight
-                decay = maths.exp(peaks[row] - shift)
+                decay = decayed(peaks[row] - shift)
                 peaks[row], totals[row] = peak, fma(totals[row], decay, lane_sum(total.value))
                 for span in spans(work.value_width, lanes):
                     rows_from(outs, row).start[span] *= decay

@@ -1,4 +1,4 @@
-"""What the attention kernels share: finding one head's matrices, and applying a mask."""
+"""What the attention kernels share: finding one head's matrices, applying a mask, and the softmax's exponential."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from rushlight.codegen import Field, Operand, Pointer, Record, Value, int64, select
+from rushlight.codegen import Field, Operand, Pointer, Record, Value, at_least, fma, int64, select
+from rushlight.codegen.maths.coefficients import EXP
+from rushlight.codegen.maths.elementary import nearest_multiple, power_of_two
 from rushlight.kernels.cpu.iteration import Axes
 from rushlight.kernels.cpu.tiles import Rows
 
@@ -33,6 +35,14 @@ def matrices(work: Heads, head: Value, tensors: Sequence[Pointer]) -> list[Rows]
 
 def rows_from(matrix: Rows, row: Operand) -> Rows:
     return Rows(matrix.start + row * matrix.stride, matrix.stride)
+
+
+def decayed(x: Value) -> Value:
+    """e^x where x is at most 0, in half the instructions of `exp`. What would be subnormal may be zero."""
+    x = at_least(x, -x.type.exponent_bias * math.log(2))
+    whole, exponent = nearest_multiple(x, 1 / math.log(2))
+    rest = fma(whole, -math.log(2), x)
+    return fma(fma(EXP(rest), rest, 1), rest, 1) * power_of_two(exponent, x)
 
 
 def masked(score: Value, mask: Value, masking: Masking) -> Value:
