@@ -1,5 +1,7 @@
 """A case for every family of CPU kernels, where the `npx` operators do not already make one."""
 
+import contextlib
+
 import numpy as np
 from large.checks import CASES, MANY, Operand, by_rows, case, impossible
 from large.operators import ANCHORS, COLUMNS, NO_GRADIENT, ROWS, STATISTICS, floats, objects
@@ -247,4 +249,29 @@ by_rows(
     "multibox", lambda labels, logits: npx.multibox_target(ANCHORS, labels, logits),
     floats(MANY, 1024, 5, make=lambda *given: objects(*given, room=1024)), Operand(MANY, 2, 32),
     note="labels", backward=NO_GRADIENT,
+)  # fmt: skip
+
+# Kernels that `compile` makes
+
+
+def _in_one_kernel(function):
+    def run(*operands):
+        results, operands = [], [each.clone() for each in operands]  # memory that NumPy sees would cut the recording
+        with contextlib.redirect_stdout(None):
+            explanation = rushlight.explain(lambda: results.append(function(*operands)))
+        assert len(explanation.kernels) == 1 or len(operands[0]) < 100, explanation.text
+        return results[0]
+
+    return run
+
+
+by_rows("pointwise: fused", _in_one_kernel(lambda x: (x * 2 + 1).relu()), ROWS, note="under compile")
+by_rows(
+    "row_stages", _in_one_kernel(lambda x: x - x.square().mean(1, keepdim=True)), floats(MANY, 1000, fixed=True),
+    note="under compile",
+)  # fmt: skip
+by_rows(
+    "epilogue", _in_one_kernel(lambda x, weight, other: (x @ weight).relu() + other),
+    floats(MANY, 32, fixed=True), floats(32, 512, fixed=True), floats(MANY, 512, fixed=True),
+    note="to [n, 512], under compile",
 )  # fmt: skip

@@ -44,7 +44,8 @@ def operator(definition: Callable[..., Result]) -> Callable[..., Result]:
             return result if out is None else _delivered(result, out)
         except (RuntimeError, IndexError, ValueError, TypeError, OverflowError) as error:
             if len(error.args) == 1 and isinstance(error.args[0], str):
-                error.args = (f"{title}: {vars(error).setdefault('_cause', error.args[0])}",)
+                cause = vars(error).setdefault("_cause", error.args[0].removeprefix(f"{title}: "))
+                error.args = (f"{title}: {cause}",)
             raise
 
     return public

@@ -21,6 +21,7 @@ from rushlight.ops.creation import empty
 from rushlight.ops.exchange import borrowed_array
 from rushlight.ops.storages import untyped_storage
 from rushlight.runtime import dtypes
+from rushlight.serialization.files import write_all
 
 _PARAMS = struct.pack("<Q", 0x112)
 _VERSION_1, _VERSION_2, _VERSION_3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA  # only the last has 0-d and empty arrays
@@ -82,9 +83,7 @@ def _read_data(stream: Any, array: _Array) -> Tensor:
 
 def _write_data(stream: IO[bytes], tensor: Tensor) -> None:
     tensor = tensor.detach().cpu().contiguous()
-    memory = tensor._storage.memory()[tensor._offset :][: tensor.nbytes]
-    for start in range(0, len(memory), _PIECE):
-        stream.write(memory[start : start + _PIECE])
+    write_all(stream, tensor._storage.memory()[tensor._offset :][: tensor.nbytes])
 
 
 def _params_header(reader: _Reader) -> _Array:

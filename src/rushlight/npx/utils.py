@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
 from rushlight.core.tensor import Tensor
@@ -13,27 +12,11 @@ from rushlight.npx import files
 from rushlight.npx.base import operator
 from rushlight.ops.dlpack import from_dlpack as _from_dlpack
 from rushlight.ops.dlpack import to_dlpack
+from rushlight.serialization.files import writing
 
 __all__ = ["from_dlpack", "load", "save", "savez", "to_dlpack_for_read", "to_dlpack_for_write"]
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
-
-
-@contextlib.contextmanager
-def _writing(file: File) -> Iterator[IO[bytes]]:
-    """A path is replaced only once the new file is whole."""
-    if not isinstance(file, (str, os.PathLike)):
-        yield file
-        return
-    path = os.path.realpath(file)
-    partial = f"{path}.{uuid.uuid4().hex[:8]}.partial"
-    try:
-        with open(partial, "xb") as stream:
-            yield stream
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(partial)
 
 
 def _check_contents(tensors: Any, names: Any = ()) -> None:
@@ -48,11 +31,11 @@ def save(file: File, arr: Tensor | Sequence[Tensor] | Mapping[str, Tensor]) -> N
     The file gets exactly the name that is given.
     """
     if isinstance(arr, Tensor):
-        with _writing(file) as stream:
+        with writing("npx.save", file) as stream:
             return files.write_npy(stream, arr)
     names, tensors = (list(arr), list(arr.values())) if isinstance(arr, Mapping) else ([], list(arr))
     _check_contents(tensors, names)
-    with _writing(file) as stream:
+    with writing("npx.save", file) as stream:
         files.write_params(stream, tensors, names)
 
 
@@ -62,7 +45,7 @@ def savez(file: File, /, *args: Tensor, **kwds: Tensor) -> None:
     if len(named) != len(args) + len(kwds):
         raise ValueError("npx.savez(): a keyword has the name that a positional tensor gets")
     _check_contents(named.values())
-    with _writing(file) as stream:
+    with writing("npx.savez", file) as stream:
         files.write_npz(stream, named)
 
 
