@@ -130,6 +130,15 @@ def test_an_index_error_names_its_operator_and_line():
     assert fast(rl.ones(3), rl.tensor([2])).tolist() == [2, 2, 2]
 
 
+def test_an_error_that_surfaces_inside_another_operator():
+    array = np.ones(3, np.float32)
+    fast = compiled(lambda x, index: (x[index], rl.from_numpy(array).sum(0))[1])
+    for _ in range(3):
+        fast(rl.ones(3), rl.tensor([1]))
+    with pytest.raises(IndexError, match="out of bounds"):
+        fast(rl.ones(3), rl.tensor([10]))
+
+
 def test_an_unused_result_still_raises():
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         compiled(lambda x: (x // 0, x + 1)[1])(rl.arange(3))

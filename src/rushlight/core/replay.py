@@ -156,8 +156,10 @@ def replaying(general: Callable[..., Any]) -> Any:
             return general(*args, **kwargs) if result is None else result
         try:
             return replay(tensors)
-        except (IndexError, RuntimeError):  # again, for the operator's name in the message
-            return general(*args, **kwargs)
+        except (IndexError, RuntimeError) as error:
+            if hasattr(error, "_is_named"):  # it is an earlier, recorded call's
+                raise
+            return general(*args, **kwargs)  # again, for the operator's name in the message
 
     operator.__wrapped__ = general.__wrapped__  # type: ignore[attr-defined]
     return operator

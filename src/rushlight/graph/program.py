@@ -34,8 +34,8 @@ _PASSES = (
     attach_epilogues,
 )
 
-# What recording a call costs, as the bytes that a kernel moves in that time.
-_CALL_BYTES = 1 << 17
+# What recording adds to each call and to each launch, as the bytes that a kernel moves in that time.
+_CALL_BYTES, _LAUNCH_BYTES = 256 << 10, 640 << 10
 
 # A run adds two addresses to those of the slots, and two arguments to those that were recorded.
 _NOWHERE, _ARENA = _ZERO, _NONE = -2, -1
@@ -79,7 +79,7 @@ class Program:
         steps: Sequence[Step] = nodes
         for improve in _PASSES:
             steps = improve(steps)
-        self.gain = before - _traffic(steps) - self.calls * _CALL_BYTES
+        self.gain = before - _traffic(steps) - self.calls * _CALL_BYTES - len(steps) * _LAUNCH_BYTES
         touching, overwritten = users(steps), Overwrites(steps).positions
         self.places, self.arena_bytes = place(touching)
         self.inputs = [each.slot for each in touching if each.is_input]

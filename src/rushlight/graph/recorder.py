@@ -109,7 +109,7 @@ class Recorder:
 
     def call(self, primitive: Primitive, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:
         """A primitive's results, which have no values yet; None if it has to run at once."""
-        with self._settled(operands):
+        with self._settled(operands) if len(watchers) > 1 else self.lock:
             entry, is_visible = self._follow(primitive, (), operands, attributes)
             if entry is None:
                 return None
@@ -145,14 +145,13 @@ class Recorder:
 
     def _settled(self, operands: Sequence[Any], targets: Sequence[Tensor] = ()) -> Any:
         """This recorder's lock. Other threads' recordings run first, since waiting for them under it could deadlock."""
-        if len(watchers) > 1:
-            for each in operands:
-                other = each._storage.recorder if isinstance(each, Tensor) else None
-                if other is not None and other is not self:
-                    other.flush("another thread needs a value")
-            for watcher in tuple(watchers):
-                for target in targets if watcher != self._release else ():
-                    watcher(target._storage)
+        for each in operands:
+            other = each._storage.recorder if isinstance(each, Tensor) else None
+            if other is not None and other is not self:
+                other.flush("another thread needs a value")
+        for watcher in tuple(watchers):
+            for target in targets if watcher != self._release else ():
+                watcher(target._storage)
         return self.lock
 
     def _follow(
@@ -164,7 +163,8 @@ class Recorder:
                 self.flush(f"{primitive.name} cannot be recorded")
             return None, False
         places: list[Any] = []
-        arguments, fresh, is_visible = [], dict[Storage, int](), False
+        fresh: dict[Storage, int] = {}
+        arguments, is_visible = [], False
         for each in (*targets, *operands) if targets else operands:
             if not isinstance(each, Tensor):
                 places.append(each.__class__)

@@ -25,6 +25,7 @@ from rushlight.codegen import (
     kernel,
     loop,
     repeat_while,
+    select,
     subroutine,
     task,
     when,
@@ -35,6 +36,8 @@ from rushlight.kernels.cpu.pointwise import apply
 from rushlight.kernels.formulas import Described, Formula, period_of
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
+
+_LINE_BYTES, _MOST_PREFETCHED = 64, 512
 
 
 def finish(epilogue: Indices, offset: Operand, stride: Operand, rows: Operand, length: Operand) -> None:
@@ -69,18 +72,24 @@ def _runs(
         ]
         apply(formula, streams, ports, starts, [1] * len(ports), length)
 
+    walked = [port for port, own in zip(ports, periodic) if port.access == "contiguous" and not own]
     for row in loop(rows):
         start = Variable(offset + row * stride)
+        # Runs are too short for the processor to foresee the next. One result and its source are in the cache already.
+        for port in walked if len(walked) > 2 else ():
+            for ahead in loop(0, at_most(length, _MOST_PREFETCHED), _LINE_BYTES // port.pointer.type.size):
+                (port.pointer + (start.value + stride + ahead)).prefetch(2)
         if not any(periodic):
             piece(start.value, 0, length)
             continue
         end = start.value + length
+        plane, rest = (start.value, index(0)) if by_column else divide(start.value, repeats)
+        channel, within = Variable(divide(plane, count)[1]), Variable(rest)
         for _ in repeat_while(lambda: start.value < end):  # noqa: B023
-            plane, within = (start.value, index(0)) if by_column else divide(start.value, repeats)
-            channel = divide(plane, count)[1]
-            taken = at_most(end - start.value, count - channel if by_column else repeats - within)
-            piece(start.value, channel, taken)
-            start.value += taken
+            taken = at_most(end - start.value, count - channel.value if by_column else repeats - within.value)
+            piece(start.value, channel.value, taken)
+            start.value, within.value = start.value + taken, 0
+            channel.value = 0 if by_column else select(channel.value + 1 < count, channel.value + 1, 0)
 
 
 @kernel
