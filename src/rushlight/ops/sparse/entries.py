@@ -44,6 +44,8 @@ def canonical(input: Tensor, layout: formats.layout | None = None) -> Tensor:
     if layout is pattern.layout and pattern.canonical:
         return input
     check_layout(layout, len(pattern.shape))
+    if pattern.canonical and sparse_csc not in (layout, pattern.layout):
+        return converted("ToSparse", SparseTensor(pattern.in_row_order(layout), values.clone()), input)
     merged, places = pattern.merged(layout)
     result = SparseTensor(merged, fold_messages(Edges(None, places, 0, merged.count), 0, [(values, "edge")]))
     return converted("Coalesce" if layout is pattern.layout else "ToSparse", result, input)

@@ -65,6 +65,10 @@ class Pattern:
         """The canonical pattern of these places in a layout, and where each entry goes in it."""
         return remembered(_merged, layout, self.layout, self.shape, *self.stored)
 
+    def in_row_order(self, layout: formats.layout) -> Pattern:
+        """A canonical COO matrix as CSR, or the reverse. The entries keep their order."""
+        return remembered(_in_row_order, layout, self.layout, self.shape, *self.stored)
+
     def find(self, wanted: Pattern) -> Tensor:
         """Where each wanted entry is in this canonical COO pattern, or `count` if it is not there."""
         return remembered(_found, wanted.layout, self.shape, self.stored[0], *wanted.stored)
@@ -89,6 +93,14 @@ def from_keys(layout: formats.layout, shape: Shape, keys: Tensor) -> Pattern:
 def _merged(wanted: formats.layout, layout: formats.layout, shape: Shape, *stored: Tensor) -> tuple[Pattern, Tensor]:
     keys, places = Pattern(layout, shape, stored, False).keys(wanted is sparse_csc).unique(return_inverse=True)
     return from_keys(wanted, shape, keys), places
+
+
+def _in_row_order(wanted: formats.layout, layout: formats.layout, shape: Shape, *stored: Tensor) -> Pattern:
+    given = Pattern(layout, shape, stored, True)
+    if wanted is sparse_coo:
+        return Pattern.listing(shape, given.indices(), True)
+    rows, columns = given.coordinates()
+    return Pattern(wanted, shape, [boundaries(rows, rows=shape[0]), columns.clone()], True)
 
 
 def _found(layout: formats.layout, shape: Shape, indices: Tensor, *stored: Tensor) -> Tensor:
