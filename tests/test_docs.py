@@ -21,6 +21,8 @@ def python(*arguments):
     ("page", "check"),
     [
         ("README.md", "assert loss.item() < 0.1"),
+        *[(f"docs/graphs{language}.md", "assert (means[1, 0], total[1, 0]) == (3, 2)") for language in ("", ".zh")],
+        ("docs/sparse.md", "assert weights.grad.tolist() == [4, 4, 4] and table.weight.grad._nnz() == 2"),
         ("docs/npx.md", "assert weight.grad.any()"),
         ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
@@ -38,6 +40,18 @@ def test_the_demo_prints_a_sample():
     done = python(ROOT / "examples/char_gpt.py", "--seconds", 0.5)
     assert done.returncode == 0, done.stderr
     assert len(done.stdout.splitlines()[-1]) == 404
+
+
+def test_the_gcn_learns_from_citations_and_names_an_unknown_paper(tmp_path):
+    # Only every other paper has a word, so the subject of the rest must come from the one that they cite.
+    words = ["1 0", "0 0", "0 1", "0 0"]
+    (tmp_path / "cora.content").write_text("".join(f"p{n}\t{words[n % 4]}\tS{n % 4 // 2}\n" for n in range(800)))
+    citations = "".join(f"p{n}\tp{n + 1}\r\n" for n in range(0, 800, 2))
+    (tmp_path / "cora.cites").write_text(citations, "utf-8-sig")
+    command = ROOT / "examples/gcn_cora.py", tmp_path, "--epochs", 30, "--splits", 1
+    assert "mean test accuracy 100.0%" in python(*command).stdout
+    (tmp_path / "cora.cites").write_text(citations + "p0 p800")
+    assert "names the paper 'p800'" in python(*command).stderr
 
 
 def test_the_convnet_learns_from_a_folder_and_names_a_bad_file(tmp_path):
