@@ -25,6 +25,7 @@ def python(*arguments):
         ("docs/sparse.md", "assert weights.grad.tolist() == [4, 4, 4] and table.weight.grad._nnz() == 2"),
         ("docs/npx.md", "assert weight.grad.any()"),
         ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
+        ("docs/compile.md", "assert len(explanation.kernels) == 3"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
         ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),
     ],
