@@ -9,6 +9,7 @@ is cut, so that cut may follow the thread count.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -29,6 +30,7 @@ from rushlight.codegen import (
     scratch,
     select,
     task,
+    vector_lanes,
     when,
 )
 from rushlight.kernels.cpu.iteration import ceiling, even_block
@@ -53,7 +55,7 @@ _SMALL_BYTES = 24 << 10
 _FEW_ROWS = 16
 # Beyond these, packing is too small a share of the time to repay the memory of a second copy.
 _MOST_PREPARED_ROWS = 1024
-_CHUNK, _LONGEST_CHUNK = 8 * TILE_ROWS, 32 * TILE_ROWS
+_LONGEST_CHUNK = 32 * TILE_ROWS
 _GROUP_BYTES, _MOST_PANEL_BYTES = 256, 384 << 10
 # An epilogue pays for each run that it starts.
 _FINISHED_COLUMNS = 256
@@ -211,11 +213,13 @@ def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Sour
     in_place = work.right_column == 1 and (work.rows <= _FEW_ROWS // (1 + is_large) or is_small)
     # A large matrix is read in place a few rows at a time, so that memory is read nearly in order.
     streams = in_place and is_large and not is_small and work.columns > 2 * width
-    work.depth_block = even_block(work.part_depth, 16 if streams else 1536 // size, 16)
-    fitting = min(cache_bytes() * 4 // 3, _MOST_PANEL_BYTES) // (max(work.depth_block, 128) * size) // width * width
+    # Many rows are fetched again for each block of columns, so then the panels are shallow enough for 256 of those.
+    room = _MOST_PANEL_BYTES if work.rows <= _LONGEST_CHUNK else min(cache_bytes() * 4 // 3, _MOST_PANEL_BYTES)
+    work.depth_block = even_block(work.part_depth, 16 if streams else room // (256 * size), 16)
+    fitting = room // (max(work.depth_block, 128) * size) // width * width
     _cut(work, work.columns if in_place else fitting, width)
     is_one_chunk = work.row_block <= _LONGEST_CHUNK
-    work.chunk = work.row_block if is_one_chunk else _CHUNK
+    work.chunk = work.row_block if is_one_chunk else math.lcm(TILE_ROWS, max(8, vector_lanes(element)))
     is_compact = work.left_depth * size <= max(LINE_BYTES, _SMALL_BYTES // work.part_depth)
     work.chunk_stride = 0 if is_compact or work.left_row != 1 else padded(work.depth_block, element)
     work.group = work.column_block if in_place else min(work.column_block, max(width, _GROUP_BYTES // size))
