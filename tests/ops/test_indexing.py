@@ -165,6 +165,28 @@ def test_the_last_repeat_wins_and_sums_keep_their_order():
         rl.set_num_threads(before)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("width", [3, 37])
+def test_threads_that_own_rows_keep_the_order_of_their_entries(threads, width):
+    random, before = np.random.default_rng(0), rl.get_num_threads()
+    first, second = random.integers(-7, 7, 20_000), random.integers(0, 5, 20_000)
+    source, expected = random.standard_normal((20_000, width)).astype("float32"), np.zeros((7, 5, width), "float32")
+    np.add.at(expected, (first, second), source)
+    indices, values = (rl.tensor(first), rl.tensor(second)), rl.tensor(source)
+    rl.set_num_threads(threads)
+    try:
+        for target in (rl.zeros(7, 5, width), rl.zeros(width, 5, 9).permute(2, 1, 0)[1:8]):
+            np.testing.assert_array_equal(target.index_put_(indices, values, accumulate=True).numpy(), expected)
+            assert target.index_put(indices, rl.tensor(2.0)).eq(2).all()
+        indices[1][-1] = 5
+        for write in (target.index_put, target.index_put_):
+            with pytest.raises(IndexError, match="index 5 is out of bounds"):
+                write(indices, values)
+        np.testing.assert_array_equal(target.numpy(), expected)
+    finally:
+        rl.set_num_threads(before)
+
+
 def test_scattered_products_have_every_derivative_at_zeros():
     operands = [rl.tensor(each, dtype=rl.float64) for each in ([0, 2, 3], [0, 1.5, 0, 0, -2])]
     check_gradients(lambda x, y: x.scatter_reduce(0, rl.tensor([0, 1, 0, 1, 0]), y, "prod"), operands, order=3)
