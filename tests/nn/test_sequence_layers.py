@@ -64,7 +64,10 @@ def test_gradients_of_two_orders(kind):
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
-@pytest.mark.parametrize(("steps", "batch", "size"), [(3, 1, 21), (3, 19, 171), (2, 1, 171), (1, 5, 9)])
+@pytest.mark.parametrize(
+    ("steps", "batch", "size"),
+    [(3, 1, 21), (3, 19, 171), (2, 1, 171), (1, 5, 9), (8, 1, 171), (8, 5, 267), (8, 50, 171)],
+)
 def test_small_and_large_weights_agree_with_the_composed_form(kind, steps, batch, size):
     layer = getattr(nn, kind)(3, size, bidirectional=True, dtype=rl.float64)
     input, upstream = rl.randn(steps, batch, 3, dtype=rl.float64), rl.randn(steps, batch, 2 * size, dtype=rl.float64)
@@ -77,8 +80,9 @@ def test_small_and_large_weights_agree_with_the_composed_form(kind, steps, batch
     rl.testing.assert_close(rl.autograd.grad(output, weights, upstream), composed)
 
 
-def test_results_do_not_depend_on_the_thread_count():
-    layer, input, before, results = nn.GRU(3, 150), rl.randn(3, 101, 3), rl.get_num_threads(), []
+@pytest.mark.parametrize(("steps", "batch", "size"), [(3, 101, 150), (9, 3, 150), (8, 25, 231), (8, 1, 530)])
+def test_results_do_not_depend_on_the_thread_count(steps, batch, size):
+    layer, input, before, results = nn.GRU(3, size), rl.randn(steps, batch, 3), rl.get_num_threads(), []
     try:
         for threads in (1, 3):
             rl.set_num_threads(threads)

@@ -1,7 +1,8 @@
 """A recurrent cell over time: at each step, the hidden state's product and then one pass of gate arithmetic.
 
-A weight that fits a core's cache is packed once, and each task takes some sequences through all the steps with no
-waiting. A larger one is shared out among the threads by the matmul kernel, a step at a time.
+The weight is packed once. If it fits a core's cache, or the batch is large, each task takes some sequences through all
+the steps with no waiting. Otherwise the tasks share out the hidden units, a step at a time; both ways give the same
+bits. Too few steps to repay packing use the matmul kernel.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ from rushlight.codegen import (
     Type,
     Value,
     at_most,
+    blocks,
+    index,
     kernel,
     loop,
     select,
@@ -27,25 +30,37 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.kernels.cpu import matmul
-from rushlight.kernels.cpu.iteration import GRAIN, ceiling, even_block
+from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
 from rushlight.kernels.cpu.packing import pack_panels
-from rushlight.kernels.cpu.tiles import TILE_ROWS, Rows, multiply, panel_width
-from rushlight.runtime.launch import Preparable, Run, prepare, prepare_brief
+from rushlight.kernels.cpu.tiles import TILE_ROWS, Prefetcher, Rows, multiply, panel_width, shifted
+from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.pool import get_num_threads
 from rushlight.runtime.storage import Storage
 
-_SMALL_WEIGHT_BYTES = 512 << 10
+_SMALL_WEIGHT_BYTES, _LEAST_PACKED_STEPS, _MANY_ROWS = 512 << 10, 8, 12
+_DEPTH_BYTES, _GROUP_BYTES = 2048, 256
 
 
 class Sequences(Record):
-    """Tensors are [time, batch, size] or [time, batch, gates * size]. A task takes a block of the batch."""
+    """Tensors are [time, batch, size] or [time, batch, gates * size]. A task takes a block of rows and one of units.
+
+    The weight is packed in `segments`: one for each gate if the units are shared out and make its columns.
+    """
 
     count: Field
     batch: Field
     size: Field
     reverse: Field
-    block: Field
+    row_block: Field
+    unit_block: Field
+    unit_blocks: Field
+    segments: Field
+    segment_room: Field
+    depth: Field
+    columns: Field
+    depth_block: Field
+    group: Field
 
 
 def _either(condition: Value, first: Pointer, second: Pointer) -> Pointer:
@@ -53,35 +68,56 @@ def _either(condition: Value, first: Pointer, second: Pointer) -> Pointer:
 
 
 class _Step:
-    """This task's share of one step. `row` is its first sequence, and `now` and `before` count rows of all times."""
+    """This task's share of one step. `row` is its first sequence; `before`, `now` and `after` are rows of all times."""
 
     def __init__(self, work: Sequences, number: Value, gates: int, element: Type) -> None:
-        self.size, self.width, self.gates, self.element = work.size, gates * work.size, gates, element
-        self.row = task() * work.block
-        self.rows = at_most(work.block, work.batch - self.row)
+        self.work, self.size, self.width, self.gates, self.element = work, work.size, gates * work.size, gates, element
+        row, unit = divide(task(), work.unit_blocks)
+        self.row, self.unit = row * work.row_block, unit * work.unit_block
+        self.rows = at_most(work.row_block, work.batch - self.row)
+        self.units = at_most(work.unit_block, work.size - self.unit)
         self.now = select(work.reverse != 0, work.count - 1 - number, number) * work.batch + self.row
-        self.before = self.now + select(work.reverse != 0, work.batch, -work.batch)
+        onward = select(work.reverse != 0, -work.batch, work.batch)
+        self.before, self.after = self.now - onward, self.now + onward
 
     def __iter__(self) -> Iterator[tuple[Span, list[Span]]]:
         """Each vector's place among this step's states, and its places among the gates."""
         for row in loop(self.rows):
-            for span in spans(self.size, vector_lanes(self.element)):
-                first = row * self.width + span.start
-                yield span.at(row * self.size + span.start), [span.at(first + n * self.size) for n in range(self.gates)]
+            for span in spans(self.units, vector_lanes(self.element)):
+                unit = self.unit + span.start
+                shares = [span.at(row * self.width + gate * self.size + unit) for gate in range(self.gates)]
+                yield span.at(row * self.size + unit), shares
+
+    def multiply(self, out: Rows, left: Rows, panels: Pointer, bias: Pointer, height: int) -> None:
+        """This task's columns of a product by the weight, a group of panels at a time."""
+        work, width, ahead = self.work, panel_width(self.element), Prefetcher()
+        columns = select(work.unit_blocks > 1, self.units, work.columns)
+        for segment in loop(work.segments):
+            for start, depth in blocks(work.depth, work.depth_block):
+                for column, count in blocks(columns, work.group):
+                    place = segment * work.columns + self.unit + column
+                    group = panels + (segment * work.segment_room + (self.unit + column) * work.depth + start * width)
+                    with when(column + count < columns):
+                        ahead.want(group + count * work.depth, depth * width, work.group // width, work.depth * width)
+                    results = Rows(out.start + place, out.stride)
+                    multiply(
+                        *(results, Rows(left.start + start, left.stride), group, self.rows, count, depth),
+                        initial=results.or_at_first(start == 0, Rows(shifted(bias, place))),
+                        panel_stride=work.depth * width,
+                        ahead=ahead,
+                        height=height,
+                    )
 
 
 @kernel
 def pack(
-    depth: Index,
-    columns: Index,
-    depth_stride: Index,
-    column_stride: Index,
-    panels: Pointer,
-    weight: Pointer,
-    *,
-    element: Type,
+    work: Sequences, depth_stride: Index, column_stride: Index, panels: Pointer, weight: Pointer, *, element: Type
 ) -> None:
-    pack_panels(panels, weight, (depth_stride, column_stride), depth, columns)
+    segment, group = divide(task(), (work.columns + work.group - 1) // work.group)
+    column, strides = group * work.group, (depth_stride, column_stride)
+    source = weight + (segment * work.columns + column) * column_stride
+    target = panels + (segment * work.segment_room + column * work.depth)
+    pack_panels(target, source, strides, work.depth, at_most(work.group, work.columns - column))
 
 
 @kernel
@@ -113,8 +149,7 @@ def forward(
         old_carry = _either(number == 0, carry, state) + own
         given, product = fed + step.now * step.width, recurrent + select(keeps, step.now, step.row) * step.width
         with when(panels.address != 0):
-            targets, sources = Rows(product, step.width), Rows(old_hidden, step.size)
-            multiply(targets, sources, panels, step.rows, step.width, step.size, initial=Rows(bias), height=height)
+            step.multiply(Rows(product, step.width), Rows(old_hidden, step.size), panels, bias, height)
         for place, shares in step:
             carried = old_carry[place]
             with when(keeps):
@@ -144,23 +179,23 @@ def backward(
     gates: int,
     height: int,
 ) -> None:
-    """Steps are counted from the end. Without `panels`, the caller follows each with its product."""
+    """Steps are counted from the end. Given `panels`, each starts with the last one's product, so one more is run."""
     for number in loop(first, last):
         step = _Step(work, work.count - 1 - number, gates, element)
         own, now, wide = step.row * step.size, step.now * step.size, step.now * step.width
-        for_next_carry = _either(number == 0, for_last, for_carry) + own
-        for place, shares in step:
-            upstream = (for_output + now)[place] + select(number == 0, 0, (for_hidden + own)[place])
-            saved = [(each + wide)[share] for each in (fed, recurrent) for share in shares]
-            (for_carry + own)[place], *found = cell(upstream, for_next_carry[place], (carries + now)[place], *saved)
-            places = [(each + wide, share) for each in (for_fed, for_recurrent) for share in shares]
-            for (target, share), value in zip(places, found):
-                target[share] = value
-        with when(panels.address != 0):
-            sources = Rows(_either(for_recurrent.address == 0, for_fed, for_recurrent) + wide, step.width)
-            multiply(
-                Rows(for_hidden + own, step.size), sources, panels, step.rows, step.size, step.width, height=height
-            )
+        with when((panels.address != 0) & (number > 0)):
+            sources = _either(for_recurrent.address == 0, for_fed, for_recurrent) + step.after * step.width
+            no_bias = Pointer.at(index(0), element)
+            step.multiply(Rows(for_hidden + own, step.size), Rows(sources, step.width), panels, no_bias, height)
+        with when(number < work.count):
+            for_next_carry = _either(number == 0, for_last, for_carry) + own
+            for place, shares in step:
+                upstream = (for_output + now)[place] + select(number == 0, 0, (for_hidden + own)[place])
+                saved = [(each + wide)[share] for each in (fed, recurrent) for share in shares]
+                (for_carry + own)[place], *found = cell(upstream, for_next_carry[place], (carries + now)[place], *saved)
+                places = [(each + wide, share) for each in (for_fed, for_recurrent) for share in shares]
+                for (target, share), value in zip(places, found):
+                    target[share] = value
 
 
 class _Plan:
@@ -168,32 +203,38 @@ class _Plan:
 
     def __init__(self, chosen: Any, fed: Layout, right: Layout, bias: Layout | None, cell: Any, reverse: bool) -> None:
         (self.count, batch, width), (depth, columns), element = fed.shape, right.shape, fed.dtype.element
-        size, work = min(depth, columns), self.count * batch * right.numel
-        self.is_whole = right.nbytes <= _SMALL_WEIGHT_BYTES and self.count > 1
-        if self.is_whole:
-            block = even_block(batch, min(48, ceiling(batch, get_num_threads() if work > 1 << 18 else 1)))
-            self.panel_bytes = ceiling(columns, panel_width(element)) * panel_width(element) * depth * element.size
-            self.pack = prepare_brief(pack, depth, columns, *right.strides, element=element)
-        else:
-            block = even_block(batch, GRAIN // (2 * width))
+        size, panel, is_small = min(depth, columns), panel_width(element), right.nbytes <= _SMALL_WEIGHT_BYTES
+        threads = get_num_threads() if self.count * batch * right.numel > 1 << 18 else 1
+        self.packs = self.count >= (2 if is_small else _LEAST_PACKED_STEPS)
+        work = Sequences(count=self.count, batch=batch, size=size, reverse=reverse, depth=depth, unit_block=size)
+        if not self.packs:
+            work.row_block = even_block(batch, GRAIN // (2 * width))
             self.product = matmul.plan(fed.new((batch, columns)), fed.new((batch, depth)), right, bias)
-        table = Sequences(count=self.count, batch=batch, size=size, reverse=reverse, block=block).table()
-        fixed = {"element": element, "cell": cell, "gates": width // size, "height": 1 if block == 1 else TILE_ROWS}
-        self.steps = prepare(chosen, ceiling(batch, block), table, **fixed)
+        elif is_small or batch >= _MANY_ROWS * threads:
+            work.row_block = even_block(batch, min(96, ceiling(batch, threads)))
+        else:
+            work.row_block, work.unit_block = batch, even_block(size, ceiling(size, threads), panel)
+        work.unit_blocks = ceiling(size, work.unit_block)
+        work.segments = columns // size if work.unit_blocks > 1 else 1
+        work.columns, work.depth_block = columns // work.segments, even_block(depth, _DEPTH_BYTES // element.size, 16)
+        work.group = ceiling(work.columns if is_small else _GROUP_BYTES // element.size, panel) * panel
+        work.segment_room = ceiling(work.columns, panel) * panel * depth
+        self.is_whole, self.panel_bytes = work.unit_blocks == 1, work.segments * work.segment_room * element.size
+        if self.packs:
+            tasks = work.segments * ceiling(work.columns, work.group)
+            self.pack = prepare(pack, tasks, work.table(), *right.strides, element=element)
+        height, tasks = 1 if work.row_block == 1 else TILE_ROWS, ceiling(batch, work.row_block) * work.unit_blocks
+        self.steps = prepare(
+            chosen, tasks, work.table(), element=element, cell=cell, gates=width // size, height=height
+        )
         self.times = range(self.count)[:: -1 if reverse else 1]
         self.state_bytes, self.gate_bytes = batch * size * element.size, batch * width * element.size
 
-    def run_whole(self, weight: int, arguments: Sequence[Any]) -> None:
-        panels = Storage(self.panel_bytes)
+    def run_packed(self, weight: int, steps: int, arguments: Sequence[Any]) -> None:
+        panels, stretch = Storage(self.panel_bytes), steps if self.is_whole else 1
         self.pack(panels.address, weight)
-        self.steps(0, self.count, panels.address, *arguments)
-
-    def product_by(self, weight: int) -> tuple[Run, int, Storage | None]:
-        """A step's product, the address of its right operand, and the memory that must outlive it."""
-        if not isinstance(self.product, Preparable) or self.count == 1:
-            return self.product, weight, None
-        panels = self.product.prepare(weight)
-        return self.product.prepared, panels.address, panels
+        for first in range(0, steps, stretch):
+            self.steps(first, first + stretch, panels.address, *arguments)
 
 
 def plan(fed: Layout, weight: Layout, bias: Layout | None, cell: Callable[..., Any], reverse: bool) -> Run:
@@ -207,11 +248,10 @@ def plan(fed: Layout, weight: Layout, bias: Layout | None, cell: Callable[..., A
             spare = Storage(planned.gate_bytes)
             recurrent = spare.address
         arguments = output, state, hiddens, carries, recurrent, fed, hidden, carry, bias
-        if planned.is_whole:
-            return planned.run_whole(weight, arguments)
-        product, right, _panels = planned.product_by(weight)
+        if planned.packs:
+            return planned.run_packed(weight, planned.count, arguments)
         for number, time in enumerate(planned.times):
-            product(recurrent + (0 if hiddens is None else time * planned.gate_bytes), hidden, right, bias)
+            planned.product(recurrent + (0 if hiddens is None else time * planned.gate_bytes), hidden, weight, bias)
             planned.steps(number, number + 1, None, *arguments)
             hidden = output + time * planned.state_bytes
 
@@ -224,12 +264,11 @@ def plan_backward(fed: Layout, weight: Layout, cell: Callable[..., Any], reverse
 
     def run(*everything: Any) -> None:
         *arguments, weight = everything
-        if planned.is_whole:
-            return planned.run_whole(weight, arguments)
+        if planned.packs:
+            return planned.run_packed(weight, planned.count + 1, arguments)
         for_fed, for_hidden, _, for_recurrent = arguments[:4]
-        product, right, _panels = planned.product_by(weight)
         for number, time in enumerate(reversed(planned.times)):
             planned.steps(number, number + 1, None, *arguments)
-            product(for_hidden, (for_recurrent or for_fed) + time * planned.gate_bytes, right, None)
+            planned.product(for_hidden, (for_recurrent or for_fed) + time * planned.gate_bytes, weight, None)
 
     return run

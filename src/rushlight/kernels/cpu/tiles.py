@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from rushlight.codegen import (
     Index,
     Indices,
@@ -30,7 +32,7 @@ from rushlight.kernels.cpu.iteration import divide
 
 TILE_ROWS, _SHORT_ROWS = 6, 4
 LINE_BYTES = 64
-_FRACTION = 16
+_FRACTION, _FEWEST_SUMS = 16, 8
 
 
 def tile_vectors() -> int:
@@ -173,7 +175,8 @@ def _multiply(
             steps = (rows + (height - 1)) // height * ((columns + (width - 1)) // width) * depth
             pace.value = at_most(divide(ahead << _FRACTION, at_least(steps, 1))[0], 1 << _FRACTION)
 
-    def tile(first: Value, height: int, column: Value, panel: Pointer, spans: list[Span]) -> None:
+    def tile(first: Value, height: int, column: Value, panel: Pointer, vectors: list[Span], count: int = 1) -> None:
+        spans = vectors if count == 1 else [Span(number * lanes, lanes) for number in range(count * tile_vectors())]
         # Past the last row, the tile repeats it and stores the same values again, which needs no further code.
         numbers = [at_most(first + row, rows - 1) if row else first for row in range(height)]
         sources = [left + number * left_stride for number in numbers]
@@ -182,14 +185,14 @@ def _multiply(
                 (out + (number * out_stride + column + span.start)).prefetch()
         sums = [[Variable(constant(0, element, lanes)) for _ in spans] for _ in numbers]
         for position in loop(depth):
-            row = panel + position * panel_row
+            across = [panel + (number * panel_stride + position * panel_row) for number in range(count)]
             if streams:
-                for offset in range(0, len(spans) * lanes, LINE_BYTES // stored.size):
+                for row, offset in itertools.product(across, range(0, len(vectors) * lanes, LINE_BYTES // stored.size)):
                     (row + (ahead + offset)).prefetch(2)
             else:
                 Pointer.at(lines[place.value >> _FRACTION], int64).prefetch(2)
                 place.value += pace.value
-            right = [row[span if masks else Span(span.start, lanes)] for span in spans]
+            right = [row[span if masks else Span(span.start, lanes)] for row in across for span in vectors]
             for source, row_sums in zip(sources, sums):
                 factor = source[position * left_step].splat(lanes)
                 for total, vector in zip(row_sums, right):
@@ -204,7 +207,14 @@ def _multiply(
 
     def strip(first: Value, height: int) -> None:
         whole, panel = [Span(number * lanes, lanes) for number in range(tile_vectors())], Variable(0)
-        for column in loop(0, columns & -width, width):
+        # A single row takes several panels at once, or it would have too few sums to keep the arithmetic busy.
+        count = _FEWEST_SUMS // tile_vectors() if height == 1 else 1
+        wide = columns & -count * width if count > 1 else index(0)
+        if count > 1:
+            for column in loop(0, wide, count * width):
+                tile(first, height, column, panels + panel.value, whole, count)
+                panel.value += count * panel_stride
+        for column in loop(wide, columns & -width, width):
             tile(first, height, column, panels + panel.value, whole)
             panel.value += panel_stride
         # The last vector moves back to overlap the one before it, so that only a lone one needs a mask.
