@@ -133,7 +133,7 @@ def replaying(general: Callable[..., Any]) -> Any:
     def operator(*args: Any, **kwargs: Any) -> Any:
         key: list[Any] = []
         tensors: list[Any] = []
-        if not _describe(args, key, tensors) or (intercepted and thread.interceptors["operator"]):
+        if (intercepted and thread.interceptors["operator"]) or not _describe(args, key, tensors):
             return general(*args, **kwargs)
         if kwargs:
             key += kwargs

@@ -246,7 +246,7 @@ def t(input: Tensor) -> Tensor:
 @attribute
 def T(input: Tensor) -> Tensor:
     """A view with the dimensions reversed."""
-    return _permute(input, order=tuple(range(input._layout.ndim - 1, -1, -1)))
+    return permute(input, tuple(range(input._layout.ndim - 1, -1, -1)))
 
 
 @attribute
@@ -254,7 +254,7 @@ def mT(input: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
     if input._layout.ndim == 1:
         raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got 1-D tensor.")
-    return _transpose(input, dims=(-2, -1) if input._layout.ndim else (0, 0))
+    return transpose(input, *((-2, -1) if input._layout.ndim else (0, 0)))
 
 
 @method

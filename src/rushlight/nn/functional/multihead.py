@@ -108,10 +108,10 @@ def multi_head_attention_forward(
         biases = [None] * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
         projected = tuple(map(F.linear, (query, key, value), present if present[1:] else present[0].chunk(3), biases))
     query, key, value = map(by_head, projected)
-    batch = len(query)
+    batch = query.size(0)  # `len` would fix it in a trace
     key = key if static_k is None else static_k.unflatten(0, (batch, num_heads))
     value = value if static_v is None else static_v.unflatten(0, (batch, num_heads))
-    if len(key) != batch:
+    if key.size(0) != batch:
         raise RuntimeError(f"query and key must have one batch size, but got {batch} and {len(key)}")
 
     is_causal = is_causal and key_padding_mask is None and not need_weights

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight.core.tensor import Tensor
+from rushlight.graph.tracer import is_tracing
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.attention import MultiheadAttention
@@ -43,7 +44,7 @@ def _generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = N
 
 def _is_causal(mask: Mask, hint: bool | None, input: Tensor, layer: Any) -> bool:
     """The hint or, without one, whether the mask is the causal one, for which attention skips half of its work."""
-    if hint is not None or mask is None or mask.is_meta or mask.requires_grad:
+    if hint is not None or mask is None or is_tracing() or mask.is_meta or mask.requires_grad:
         return bool(hint)
     batch_first = getattr(getattr(layer, "self_attn", None), "batch_first", False)
     length = input.shape[1 if batch_first and input.ndim == 3 else 0]
