@@ -1,6 +1,7 @@
 """Files written by PyTorch 1.0 to 2.13, each with the values that its writer had, and ways to alter them."""
 
 import io
+import json
 import zipfile
 from pathlib import Path
 
@@ -65,3 +66,18 @@ def zipped(records, compression=zipfile.ZIP_STORED, folder="model/"):
             if content is not None:
                 archive.writestr(folder + name, content)
     return stream.getvalue()
+
+
+def described(path, change):
+    """An archive after `change(model)` has edited its model.json."""
+    parts = records(path.read_bytes())
+    model = json.loads(parts["model.json"])
+    change(model)
+    return zipped({**parts, "model.json": json.dumps(model)})
+
+
+def scripted(body, op_version=1):
+    """An archive whose `forward(self, x)` has this body."""
+    model = {"protoVersion": "5", "mainModule": {"name": "model", "torchscriptArena": {"key": "code/model.py"}}}
+    code = f"op_version_set = {op_version}\ndef forward(self, x):\n  {body}\n"
+    return zipped({"version": "1\n", "model.json": json.dumps(model), "code/model.py": code})

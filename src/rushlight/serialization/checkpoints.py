@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import pickle
+import warnings
 from collections.abc import Callable
 from typing import Any
 
+import rushlight
 from rushlight.runtime import devices
 from rushlight.serialization import formats, names
 from rushlight.serialization.container import Container
@@ -92,8 +94,12 @@ def load(
     if unknown := pickle_module is None and pickle_load_args.keys() - {"encoding", "errors", "fix_imports", "buffers"}:
         raise TypeError(f"load() got an unexpected keyword argument {min(unknown)!r}")
 
+    def archive(container: Container) -> Any:
+        warnings.warn("load() was given a TorchScript archive, and opens it as jit.load does", stacklevel=4)
+        return rushlight.jit.loading.Loader(container, map_location).load()
+
     with reading("load", f, bool(mmap), trusted) as source:
-        return read(source, map_location, unpickler, _refuse_archive)
+        return read(source, map_location, unpickler, archive if trusted else _refuse_archive)
 
 
 def get_unsafe_globals_in_checkpoint(f: FileLike) -> list[str]:

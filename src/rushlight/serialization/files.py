@@ -76,7 +76,9 @@ class Source:
 
     def require(self, position: int, nbytes: int) -> None:
         if min(position, nbytes) < 0 or position + nbytes > self.end:
-            raise BadFileError(f"it is cut short or damaged: it has {self.end} bytes, not {nbytes} from {position} on")
+            raise BadFileError(
+                f"it is cut short or damaged: it needs {nbytes} bytes at {position} but ends at {self.end}"
+            )
 
     def take(self, nbytes: int) -> bytes:
         """Exactly this many bytes."""
