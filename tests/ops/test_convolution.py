@@ -3,6 +3,8 @@ import pytest
 from records import Array, Case, Record, assert_matches, checking, wide
 
 import rushlight as rl
+from rushlight.kernels.cpu.convolution import winograd
+from rushlight.runtime import plans
 
 
 def taps(weight_shape, outputs, stride, dilation):
@@ -147,6 +149,56 @@ WINOGRAD = [
 @pytest.mark.parametrize(("shape", "filters", "padding", "groups"), WINOGRAD)
 def test_winograd_sizes(shape, filters, padding, groups, format):
     check_all_three(shape, (filters, shape[1] // groups, 3, 3), format, padding=padding, groups=groups)
+
+
+# Filter, stride, padding, and the windows along a tile.
+SCHEMES = [
+    ((3, 3), 1, 1, 2),
+    ((3, 3), 1, 4, 3),
+    ((3, 3), 2, 1, 4),
+    ((3, 3), 2, 0, 2),
+    ((4, 4), 2, 1, 3),
+    ((5, 5), 1, 2, 2),
+    ((5, 5), 1, 0, 4),
+    ((7, 7), 2, 3, 3),
+    ((2, 2), 1, 1, 5),
+    ((1, 9), 1, (0, 4), 4),
+    ((7, 1), (3, 1), (2, 0), 4),
+    ((4, 3), (2, 1), (3, 0), 3),
+]
+
+
+@pytest.mark.parametrize("format", [rl.contiguous_format, rl.channels_last], ids=str)
+@pytest.mark.parametrize(("size", "stride", "padding", "windows"), SCHEMES)
+def test_winograd_schemes(size, stride, padding, windows, format, monkeypatch):
+    """Each is forced, since which one is cheapest depends on the instruction set."""
+    chosen = []
+
+    def cost(tile, problem):
+        if max(each.windows for each in tile) != windows:
+            return np.inf
+        chosen.append(tile)
+        return 0
+
+    monkeypatch.setattr(winograd.Tile, "cost", cost)
+    plans.clear()
+    window = {"stride": stride, "padding": padding}
+    for shape, filters, groups in (((3, 6, 41, 30), 38, 2), ((1, 150, 9, 8), 48, 1), ((1, 16, 24, 24), 16, 1)):
+        check_all_three(shape, (filters, shape[1] // groups, *size), format, groups=groups, **window)
+    plans.clear()
+    assert len(chosen) >= 6
+
+
+def test_winograd_can_be_turned_off():
+    random = np.random.default_rng(0)
+    input, weight = (rl.tensor(random.integers(-9, 9, shape)).float() for shape in ((2, 32, 24, 24), (32, 32, 4, 4)))
+    exact = convolve(wide(input), wide(weight), stride=2)
+    assert not np.array_equal(wide(rl.conv2d(input, weight, stride=2)), exact)
+    rl.backends.cpu.set_winograd_enabled(False)
+    try:
+        assert np.array_equal(wide(rl.conv2d(input, weight, stride=2)), exact)
+    finally:
+        rl.backends.cpu.set_winograd_enabled(True)
 
 
 def test_infinity_stays_in_its_window():

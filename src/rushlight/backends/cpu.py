@@ -17,11 +17,11 @@ def get_cpu_capability() -> str:
 
 
 def is_winograd_enabled() -> bool:
-    """Whether float32 3x3 convolutions may use Winograd's algorithm."""
+    """Whether float32 convolutions may use Winograd's algorithm."""
     return settings.winograd
 
 
 def set_winograd_enabled(enabled: bool) -> None:
-    """Allow or forbid Winograd's algorithm, whose rounding error follows the largest value in each 6x6 tile."""
+    """Allow or forbid Winograd's algorithm, whose rounding error follows the largest of the nearby inputs."""
     settings.winograd = bool(enabled)
     plans.clear()

@@ -6,6 +6,8 @@ the work, made from the shapes alone, chooses between the kernels.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rushlight.kernels.cpu import copy, epilogue
@@ -28,15 +30,19 @@ def _usable(layout: Layout) -> Layout:
     return layout if dtype is layout.dtype and strides_of(layout) else layout.image_like(layout.shape, dtype)
 
 
+def _planned(*choices: tuple[float, Callable[[], Any]]) -> Any:
+    return min(choices, key=lambda choice: choice[0])[1]()
+
+
 def _cheapest(problem: Problem) -> Method:
     if depthwise.suits(problem):
         return depthwise.plan(problem)
-    choices = [
-        (direct.cost_across_filters(problem), direct.plan_across_filters),
-        (direct.cost_across_pixels(problem), direct.plan_across_pixels),
-        (winograd.cost(problem), winograd.plan),
-    ]
-    return min(choices, key=lambda choice: choice[0])[1](problem)
+    exact = partial(direct.plan_across_filters, problem)
+    return _planned(
+        (direct.cost_across_filters(problem), exact),
+        (direct.cost_across_pixels(problem), partial(direct.plan_across_pixels, problem)),
+        *((tile.cost(problem), partial(winograd.plan, problem, tile, exact)) for tile in winograd.tiles_for(problem)),
+    )
 
 
 def _filled(out: Layout, bias: Layout | None, finishing: bool) -> Run:
@@ -110,10 +116,12 @@ def plan_weight_gradient(out: Layout, grad: Layout, input: Layout, window: Windo
     def exact() -> Run:
         return _direct_gradient(gradient, problem, Problem(target, source, out.shape, window, True))
 
+    def transformed(tile: winograd.Tile) -> Run:
+        return winograd.with_fallback(winograd.plan_weight_gradient(problem, tile, gradient), exact)
+
     if depthwise.suits(problem):
         run = depthwise.plan_weight_gradient(problem, gradient)
-    elif winograd.cost(problem) < weight_gradient.cost(problem):
-        run = winograd.with_fallback(winograd.plan_weight_gradient(problem, gradient), exact)
     else:
-        run = exact()
+        tiled = ((tile.cost(problem), partial(transformed, tile)) for tile in winograd.tiles_for(problem))
+        run = _planned((weight_gradient.cost(problem), exact), *tiled)
     return through_copies(run, [out, grad, input], wanted)

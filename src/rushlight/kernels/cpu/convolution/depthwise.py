@@ -25,7 +25,7 @@ from rushlight.kernels.cpu.convolution.direct import Phase, Phased
 from rushlight.kernels.cpu.convolution.frames import Frame
 from rushlight.kernels.cpu.convolution.geometry import Problem, grid
 from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, masked_unless, rows_to_lanes
-from rushlight.kernels.cpu.convolution.staging import place, stage_pixels, unstage_pixels
+from rushlight.kernels.cpu.convolution.staging import finish_band, place, stage_pixels, unstage_pixels
 from rushlight.kernels.cpu.convolution.tile import Offsets
 from rushlight.kernels.cpu.convolution.weights import Method
 from rushlight.kernels.cpu.iteration import ceiling, even_block
@@ -87,7 +87,8 @@ def depthwise(
                     span = Span(lane, lanes, count - lane if masked else None)
                     for total, pixel in zip(sums, pixels):
                         (written + places[pixel])[span] = total.value
-    unstage_pixels(targets, work, number, results, out, first, count, epilogue, element=element)
+    unstage_pixels(targets, work, number, results, out, first, count, element=element)
+    finish_band(targets, work, number, first, count, epilogue)
 
 
 class Gradient(Summed):

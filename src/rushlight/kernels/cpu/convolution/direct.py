@@ -25,7 +25,14 @@ from rushlight.codegen import (
 from rushlight.kernels.cpu.convolution.bands import Band, Banded, Regions
 from rushlight.kernels.cpu.convolution.frames import Frame
 from rushlight.kernels.cpu.convolution.geometry import Problem, grid
-from rushlight.kernels.cpu.convolution.staging import place, stage, stage_planes, unstage_pixels, unstage_planes
+from rushlight.kernels.cpu.convolution.staging import (
+    finished_panels,
+    place,
+    stage,
+    stage_planes,
+    unstage_pixels,
+    unstage_planes,
+)
 from rushlight.kernels.cpu.convolution.tile import Offsets, multiply
 from rushlight.kernels.cpu.convolution.weights import Method, Panels, packing_of
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
@@ -78,9 +85,9 @@ def across_filters(
     group, number, first, count = work.own_task()
     band, staged = Band(work, number), scratch(element)
     stage(sources, work, number, staged, source, group * work.channels, work.channels)
-    windows = place(sources, band, source, group * work.channels, staged)
-    for start, filters in blocks(count, panels.width):
-        filter = group * work.filters + first + start
+    windows, made = place(sources, band, source, group * work.channels, staged), group * work.filters + first
+    for start, filters in finished_panels(targets, work, number, made, count, panels.width, epilogue):
+        filter = made + start
         results = place(targets, band, out, filter, staged + work.results)
         for channel, channels in blocks(work.channels, work.channel_block):
             block, size = packed + panels.offset(group, first + start, channel), channels * panels.taps * panels.width
@@ -93,7 +100,7 @@ def across_filters(
                     column_bias=shifted(bias, filter),
                     ahead=(block + (size + done * portion), portion),  # blocks are used in the order they lie in
                 )
-        unstage_pixels(targets, work, number, results, out, filter, filters, epilogue, element=element)
+        unstage_pixels(targets, work, number, results, out, filter, filters, element=element)
 
 
 @kernel
@@ -115,9 +122,9 @@ def across_pixels(
     band, staged = Band(work, number), scratch(element)
     stage_planes(sources, work, number, staged, source, group * work.channels, work.channels, element=element)
     pixels = (band.images - 1) * sources.image_pitch + (band.rows - 1) * sources.row_pitch + band.columns
-    weight += group * work.filters * work.channels * panels.taps
-    for start, filters in blocks(count, _PLANES):
-        filter = group * work.filters + first + start
+    weight, made = weight + group * work.filters * work.channels * panels.taps, group * work.filters + first
+    for start, filters in finished_panels(targets, work, number, made, count, _PLANES, epilogue):
+        filter = made + start
         results = place(targets, band, out, filter, staged + work.results)
         for channel, channels in blocks(work.channels, work.channel_block):
             block = weight + ((first + start) * panels.filter_stride + channel * panels.channel_stride)
@@ -125,7 +132,7 @@ def across_pixels(
                 operands = results + phase.start, block, staged + channel * sources.channel_pitch
                 bias_here = shifted(bias, filter)
                 multiply(phase, *operands, filters, pixels, channels * phase.taps, adds=channel, row_bias=bias_here)
-        unstage_planes(targets, work, number, results, out, filter, filters, epilogue, element=element)
+        unstage_planes(targets, work, number, results, out, filter, filters, element=element)
 
 
 def read_as_it_lies(work: Banded, problem: Problem, channels: int) -> Frame:

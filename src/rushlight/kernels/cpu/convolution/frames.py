@@ -27,6 +27,10 @@ class Cover(NamedTuple):
     def writing(sweep: Sweep) -> Cover:
         return Cover(len(sweep.phases))
 
+    def times(self, windows: int) -> Cover:
+        """For tiles of so many windows."""
+        return self._replace(scale=windows * self.scale)
+
     def pixels(self, windows: int) -> int:
         return windows * self.scale + self.extra
 

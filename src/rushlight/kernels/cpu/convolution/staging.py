@@ -5,14 +5,19 @@ Stores to scratch are whole vectors, in rising order: the zeros that spill over 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from rushlight.codegen import (
     Index,
     Indices,
+    Operand,
     Pointer,
     Span,
     Type,
     Value,
+    Variable,
     at_least,
+    blocks,
     branches,
     int64,
     loop,
@@ -29,6 +34,8 @@ from rushlight.kernels.cpu.convolution.frames import Box, Frame
 from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, rows_to_lanes
 from rushlight.kernels.cpu.epilogue import finish
 from rushlight.kernels.cpu.iteration import divide
+
+_FINISHED_CHANNELS = 128
 
 
 def place(frame: Frame, band: Band, tensor: Pointer, channel: Value, staged: Pointer) -> Pointer:
@@ -78,15 +85,33 @@ def stage_pixels(
                         (copy + (origin + row * row_pitch + pixel * pitch))[Span(span.start, lanes)] = read[span]
 
 
-def _finish_box(box: Box, epilogue: Indices, image: Value, first: Value, channels: Value) -> None:
-    frame = box.frame
+@subroutine
+def finish_band(frame: Frame, work: Banded, number: Index, first: Index, channels: Index, epilogue: Indices) -> None:
+    """Run the epilogue on some channels of a band, which are in their tensor."""
+    box = Box(frame, Band(work, number))
     planar, packed = frame.channel_stride != 1, channels == frame.pixel_stride
-    with when(epilogue.address != 0):
+    for image in loop(select(epilogue.address != 0, box.band.images, 0)):
         for row, count in box.runs():
             offset = box.start(image) + first * frame.channel_stride + row * frame.width * frame.pixel_stride
             stride = select(planar, frame.channel_stride, frame.pixel_stride)
             rows = select(planar, channels, select(packed, 1, count))
             finish(epilogue, offset, stride, rows, select(planar, count, select(packed, count * channels, channels)))
+
+
+def finished_panels(
+    frame: Frame, work: Banded, number: Value, first: Value, count: Value, width: Operand, epilogue: Indices
+) -> Iterator[tuple[Value, Value]]:
+    """Like `blocks(count, width)`, for a loop that makes a band's channels from `first`, which this then finishes.
+
+    Channels that are innermost are finished several panels at a time, since an epilogue is slow on short runs.
+    """
+    done = Variable(0)
+    for start, size in blocks(count, width):
+        yield start, size
+        made = start + size
+        with when((made == count) | (made - done.value >= _FINISHED_CHANNELS) | (frame.channel_stride != 1)):
+            finish_band(frame, work, number, first + done.value, made - done.value, epilogue)
+            done.value = made
 
 
 @subroutine
@@ -98,11 +123,10 @@ def unstage_pixels(
     tensor: Pointer,
     first: Index,
     channels: Index,
-    epilogue: Indices,
     *,
     element: Type,
 ) -> None:
-    """Copy results whose channels are innermost to their tensor, unless they are in place, and finish them."""
+    """Copy results whose channels are innermost to their tensor, unless they are in place."""
     box = Box(frame, Band(work, number))
     row_pitch, pitch, stride = frame.row_pitch, frame.pixel_pitch, frame.pixel_stride
     for image in loop(box.band.images):
@@ -118,7 +142,6 @@ def unstage_pixels(
                     written = target + (row * frame.width + pixel) * stride
                     for span in spans(channels, vector_lanes(element)):
                         written[span] = (copy + (row * row_pitch + pixel * pitch))[span]
-        _finish_box(box, epilogue, image, first, channels)
 
 
 def _within(start: Value, step: Value, first: Value, count: Value) -> tuple[Value, Value]:
@@ -174,11 +197,10 @@ def unstage_planes(
     tensor: Pointer,
     first: Index,
     channels: Index,
-    epilogue: Indices,
     *,
     element: Type,
 ) -> None:
-    """Interleave the phases of planes into their tensor, unless they are in place, and finish them."""
+    """Interleave the phases of planes into their tensor, unless they are in place."""
     box, lanes = Box(frame, Band(work, number)), vector_lanes(element)
     phases, phase_pitch, ahead = frame.column_phases, frame.phase_pitch, frame.ahead
 
@@ -205,7 +227,6 @@ def unstage_planes(
                 target = tensor + (box.start(image) + (first + channel) * frame.channel_stride + down * frame.width)
                 for row in loop(rows):
                     copy_row(target + row * frame.row_phases * frame.width, copy + row * frame.row_pitch)
-        _finish_box(box, epilogue, image, first, channels)
 
 
 def stage(
