@@ -60,7 +60,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "geometric", "sparse", "multiprocessing", "npx",
+    "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "cpu", "serialization", "signal", "storage", "utils",
@@ -100,7 +100,9 @@ if _typing.TYPE_CHECKING:
         distributions,
         fft,
         geometric,
+        hub,
         jit,
+        legacy,
         linalg,
         mps,
         multiprocessing,
@@ -117,6 +119,7 @@ if _typing.TYPE_CHECKING:
         testing,
         types,
         utils,
+        vision,
         xpu,
     )
     from rushlight.accelerator import get_device_module

@@ -39,6 +39,7 @@ class TorchVersion(str):
 
 
 __version__ = TorchVersion("2.13.0")
+vision = TorchVersion("0.28.0")  # the release of torchvision that goes with it
 debug = False
 # The versions of the GPU toolkits in use: there are none.
 cuda = hip = rocm = xpu = None

@@ -1,4 +1,4 @@
-"""The import hook that gives every module of rushlight a second name under `torch`."""
+"""The import hook that gives every module of rushlight a second name, under `torch` or `torchvision`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from rushlight.compat.children import call_first_in_children
 
-_ALIAS, _REAL = "torch", "rushlight"
+_ALIASES = {"torch": "rushlight", "torchvision": "rushlight.vision"}
 
 
 def _is_within(name: str, package: str) -> bool:
@@ -27,8 +27,9 @@ def _share(package: str) -> None:
     """
     importlib.import_module(package)
     for name, module in sys.modules.copy().items():
-        if _is_within(name, package):
-            sys.modules[_ALIAS + name.removeprefix(_REAL)] = module
+        for alias, real in _ALIASES.items():
+            if _is_within(name, package) and _is_within(name, real):
+                sys.modules[alias + name.removeprefix(real)] = module
 
 
 class _Loader:
@@ -50,7 +51,8 @@ class _Loader:
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
-        real = importlib.util.find_spec(_REAL + name.removeprefix(_ALIAS)) if _is_within(name, _ALIAS) else None
+        alias, dot, rest = name.partition(".")
+        real = importlib.util.find_spec(_ALIASES[alias] + dot + rest) if alias in _ALIASES else None
         if real is None:
             return None
         spec = ModuleSpec(name, _Loader(real), origin=real.origin)  # type: ignore[arg-type]
@@ -58,22 +60,23 @@ class _Finder:
         return spec
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
-        if (getattr(context, "name", None) or _ALIAS).lower() == _ALIAS:
-            from rushlight.compat.metadata import TorchDistribution
+        for alias in _ALIASES:
+            if (getattr(context, "name", None) or alias).lower() == alias:
+                from rushlight.compat.metadata import StandIn
 
-            yield TorchDistribution()
+                yield StandIn(alias)
 
 
 _finder = _Finder()
 
 
 def install() -> None:
-    """Make `import torch`, and any `torch.*`, give rushlight's modules in this process and in its children.
+    """Make `torch`, `torchvision` and their submodules give rushlight's, in this process and in its children.
 
     Call it before anything imports PyTorch, whether or not that is installed. Calling it again does nothing.
     """
-    present = sys.modules.get(_ALIAS)
-    if present is not None and present is not sys.modules[_REAL]:
+    present = sys.modules.get("torch")
+    if present is not None and present is not sys.modules["rushlight"]:
         raise RuntimeError(
             "rushlight.compat.install(): PyTorch is already imported. Call install() before the first `import torch`, "
             "or start the program with `python -m rushlight`"
@@ -82,7 +85,7 @@ def install() -> None:
         sys.meta_path.insert(0, _finder)
         call_first_in_children(install)
         importlib.import_module("rushlight.multiprocessing")  # as `import torch` does, so that sent tensors are shared
-    _share(_REAL)
+    _share("rushlight")
 
 
 def is_installed() -> bool:

@@ -1,4 +1,4 @@
-"""What `importlib.metadata` reports for `torch`. Libraries read it to decide whether they may use PyTorch's API."""
+"""What `importlib.metadata` reports for the aliases. Libraries read it to decide which APIs they may use."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import importlib.metadata
 from pathlib import Path
 from typing import Any
 
-from rushlight.version import __version__
+from rushlight.version import __version__, vision
 
-_FILES = {
-    "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {__version__}\nSummary: rushlight, standing in\n",
-    "top_level.txt": "torch\n",
-}
+_VERSIONS = {"torch": __version__, "torchvision": vision}
 
 
-class TorchDistribution(importlib.metadata.Distribution):
+class StandIn(importlib.metadata.Distribution):
+    def __init__(self, alias: str) -> None:
+        fields = f"Name: {alias}\nVersion: {_VERSIONS[alias]}\nSummary: rushlight, standing in\n"
+        self._files = {"METADATA": f"Metadata-Version: 2.1\n{fields}", "top_level.txt": f"{alias}\n"}
+
     def read_text(self, filename: str) -> str | None:
-        return _FILES.get(filename)
+        return self._files.get(filename)
 
     def locate_file(self, path: Any) -> Any:
         return Path(__file__).parents[2] / path
