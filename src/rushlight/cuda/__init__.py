@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from rushlight.cuda import amp
@@ -50,6 +52,15 @@ def current_device(*args: Any, **kwargs: Any) -> NoReturn:
     raise AssertionError("CUDA is not available: rushlight has the cpu and meta devices")
 
 
+@contextlib.contextmanager
+def device(device: Any) -> Iterator[None]:
+    """Choose a GPU for a block. Only the choices that mean none, a negative number or None, can be made."""
+    if device is not None and not (isinstance(device, int) and device < 0):
+        current_device()
+    yield
+
+
+device_ctx_manager = device
 is_initialized = is_current_stream_capturing = is_available
 max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
 manual_seed_all = manual_seed

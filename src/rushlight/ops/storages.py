@@ -121,6 +121,10 @@ class _Elements:
         """The same memory as bytes."""
         return untyped_storage(self._vector())
 
+    def new(self) -> Self:
+        """An empty storage of the same kind, on the same device."""
+        return self._over(UntypedStorage(device=self.device)._storage)
+
     def clone(self) -> Self:
         """A copy in new memory."""
         return self._over(self._storage.__deepcopy__({}))
@@ -244,10 +248,6 @@ class UntypedStorage(_Elements):
     ) -> UntypedStorage:
         """A copy of `count` elements of a Python buffer, from `offset` bytes on, in this machine's byte order."""
         return _untyped(_read(buffer, byte_order, count, offset, dtype))
-
-    def new(self) -> UntypedStorage:
-        """An empty storage on the same device."""
-        return UntypedStorage(device=self.device)
 
     def byteswap(self, dtype: dtypes.dtype) -> None:
         """Reverse the bytes of each number, taking the contents to be of this dtype."""

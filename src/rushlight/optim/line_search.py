@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from rushlight.core.tensor import Tensor
 
-_DECREASE, _CURVATURE = 1e-4, 0.9
-
 
 class Trial(NamedTuple):
     """The objective at one distance along the direction of search."""
@@ -33,14 +31,17 @@ def _cubic_minimum(one: Trial, other: Trial, lowest: float, highest: float) -> f
     return min(max(far.distance - width * (far.slope + root - bend) / denominator, lowest), highest)
 
 
-def strong_wolfe(evaluate: Callable[[float], Trial], start: Trial, guess: float, finest: float, budget: int) -> Trial:
+def strong_wolfe(
+    evaluate: Callable[[float], Trial], start: Trial, guess: float, finest: float, budget: int,
+    decrease: float = 1e-4, curvature: float = 0.9,
+) -> Trial:  # fmt: skip
     """The best trial found in `budget` evaluations after the first. Distances closer than `finest` count as one."""
 
     def falls(trial: Trial) -> bool:
-        return trial.loss <= start.loss + _DECREASE * trial.distance * start.slope
+        return trial.loss <= start.loss + decrease * trial.distance * start.slope
 
     def is_flat(trial: Trial) -> bool:
-        return abs(trial.slope) <= -_CURVATURE * start.slope
+        return abs(trial.slope) <= -curvature * start.slope
 
     # Walk outwards until two trials enclose an acceptable distance.
     previous, trial = start, evaluate(guess)
