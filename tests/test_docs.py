@@ -27,6 +27,8 @@ def python(*arguments):
         ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
         ("docs/compile.md", "assert len(explanation.kernels) == 3"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
+        ("docs/vision.md", "assert model(images).shape == (8, 10)"),
+        ("docs/legacy.md", "assert loss < 0.01"),
         ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),
     ],
 )

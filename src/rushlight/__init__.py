@@ -72,6 +72,10 @@ _LAZY_MEMBERS = {
     ),
     "compiler": ("compile", "explain"),
     "serialization": ("load", "save"),
+    "legacy.removed": (
+        "btrifact", "btrifact_with_info", "btrisolve", "btriunpack", "eig", "gels", "gesv", "ifft", "irfft", "potrf",
+        "potri", "potrs", "pstrf", "rfft", "symeig", "trtrs",
+    ),
     "ops.sparse.construction": (
         "sparse_compressed_tensor", "sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor",
     ),
@@ -86,6 +90,19 @@ _LAZY_MEMBERS = {
         "norm_except_dim", "poisson_nll_loss", "triplet_margin_loss",
     ),
 }  # fmt: skip
+
+_REMOVED_METHODS = (
+    "btrifact", "btrifact_with_info", "btrisolve", "eig", "gels", "gesv", "hspmm", "index", "potrf", "potri", "potrs",
+    "pstrf", "resizeAs_", "spadd", "spmm", "sspmm", "symeig", "toDense", "trtrs",
+)  # fmt: skip
+
+
+def _removed_method(name: str) -> _typing.Callable[..., _typing.Any]:
+    return lambda *args, **kwargs: getattr(_importlib.import_module("rushlight.legacy.removed"), name)(*args, **kwargs)
+
+
+for _name in _REMOVED_METHODS:
+    setattr(Tensor, _name, _removed_method(_name))
 
 if _typing.TYPE_CHECKING:
     from rushlight import (
@@ -127,6 +144,7 @@ if _typing.TYPE_CHECKING:
     from rushlight.amp.grad_scaler import GradScaler
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
     from rushlight.compiler import compile, explain
+    from rushlight.legacy.removed import *
     from rushlight.nn.native import *
     from rushlight.ops.sparse.construction import (
         sparse_compressed_tensor,

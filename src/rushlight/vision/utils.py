@@ -37,7 +37,9 @@ def make_grid(
     if images.shape[1] == 1:
         images = images.repeat(1, 3, 1, 1)
     if normalize:
-        images = rushlight.cat([_stretched(each, value_range) for each in (images.split(1) if scale_each else [images])])
+        images = rushlight.cat(
+            [_stretched(each, value_range) for each in (images.split(1) if scale_each else [images])]
+        )
     count, channels, height, width = images.shape
     if count == 1:
         return images[0]

@@ -48,7 +48,11 @@ class LSUN(VisionDataset):
     """The databases `root/<class>_lmdb`. `classes` is "train", "val", "test", or a list such as ["bedroom_train"]."""
 
     def __init__(
-        self, root: Folder, classes: str | Sequence[str] = "train", transform: Step = None, target_transform: Step = None
+        self,
+        root: Folder,
+        classes: str | Sequence[str] = "train",
+        transform: Step = None,
+        target_transform: Step = None,
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
         if isinstance(classes, str):

@@ -93,5 +93,7 @@ def download_and_extract_archive(
 def verify_str_arg(value: str, arg: str | None = None, valid_values: Iterable[str] | None = None) -> str:
     """`value`, if it is one of the valid ones."""
     if not isinstance(value, str) or (valid_values is not None and value not in valid_values):
-        raise ValueError(f"Unknown value {value!r} for argument {arg}. Valid values are {', '.join(valid_values or ())}")
+        raise ValueError(
+            f"Unknown value {value!r} for argument {arg}. Valid values are {', '.join(valid_values or ())}"
+        )
     return value

@@ -40,7 +40,9 @@ class VisionDataset(Dataset[Any]):
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        shown = {name: getattr(self, name, None) for name in ("root", "train", "split", "transform", "target_transform")}
+        shown = {
+            name: getattr(self, name, None) for name in ("root", "train", "split", "transform", "target_transform")
+        }
         facts = [f"{name}: {value}".replace("\n", "\n    ") for name, value in shown.items() if value is not None]
         return "\n    ".join([f"Dataset {type(self).__name__}", f"Number of datapoints: {len(self)}", *facts])
 

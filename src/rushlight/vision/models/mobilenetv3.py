@@ -37,10 +37,7 @@ _LARGE = (
     _Row(3, 480, 112, True, _SWISH), _Row(3, 672, 112, True, _SWISH),
     _Row(5, 672, 160, True, _SWISH, 2), *[_Row(5, 960, 160, True, _SWISH)] * 2,
 )  # fmt: skip
-_SM__all__ = [
-    "MobileNetV3", "MobileNet_V3_Large_Weights", "MobileNet_V3_Small_Weights", "mobilenet_v3_large",
-    "mobilenet_v3_small",
-]  # fmt: skip = (
+_SMALL = (
     _Row(3, 16, 16, True, _RELU, 2), _Row(3, 72, 24, False, _RELU, 2), _Row(3, 88, 24, False, _RELU),
     _Row(5, 96, 40, True, _SWISH, 2), *[_Row(5, 240, 40, True, _SWISH)] * 2,
     _Row(5, 120, 48, True, _SWISH), _Row(5, 144, 48, True, _SWISH),

@@ -16,7 +16,7 @@ __all__ = [
 ]  # fmt: skip
 
 # The paper's configurations, from the number of convolutions at each of the five widths.
-cfgs: dict[str, list[int | str]] = {
+cfgs: dict[str, list[Any]] = {
     name: [step for width, depth in zip((64, 128, 256, 512, 512), depths) for step in (*[width] * depth, "M")]
     for name, depths in {"A": (1, 1, 2, 2, 2), "B": (2,) * 5, "D": (2, 2, 3, 3, 3), "E": (2, 2, 4, 4, 4)}.items()
 }

@@ -116,7 +116,9 @@ class VisionTransformer(nn.Module):
     def _process_input(self, x: Tensor) -> Tensor:
         """The patches' tokens. Programs that read the encoder's features call this."""
         if x.ndim != 4 or x.shape[2:] != (self.image_size, self.image_size):
-            raise ValueError(f"VisionTransformer needs a batch of images of size {self.image_size}, not {list(x.shape)}")
+            raise ValueError(
+                f"VisionTransformer needs a batch of images of size {self.image_size}, not {list(x.shape)}"
+            )
         return self.conv_proj(x).flatten(2).transpose(1, 2)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -78,7 +78,12 @@ class Builder(Protocol[Model]):
     """Makes a model, with random weights or with those that `weights` names. Its class takes the other options."""
 
     def __call__(
-        self, pretrained: Any = False, progress: bool = True, *, weights: WeightsEnum | str | None = None, **options: Any
+        self,
+        pretrained: Any = False,
+        progress: bool = True,
+        *,
+        weights: WeightsEnum | str | None = None,
+        **options: Any,
     ) -> Model: ...
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import rushlight
@@ -45,7 +44,7 @@ def integer(low: int, high: int) -> int:
 
 def as_range(value: float | Sequence[float], name: str, middle: float = 0) -> tuple[float, float]:
     """(least, most), given as such or as the greatest distance from `middle`."""
-    bounds = [middle - value, middle + value] if isinstance(value, numbers.Real) else list(value)  # type: ignore[arg-type,operator]
+    bounds = list(value) if isinstance(value, Iterable) else [middle - value, middle + value]
     if len(bounds) != 2 or bounds[0] > bounds[1]:
         raise ValueError(f"{name} must be a number that is not negative, or (least, most), but is {value}")
     return float(bounds[0]), float(bounds[1])

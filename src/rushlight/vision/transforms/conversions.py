@@ -60,7 +60,7 @@ class Normalize(Transform):
 
     def __init__(self, mean: Any, std: Any, inplace: bool = False) -> None:
         super().__init__()
-        self.mean, self.std, self.inplace = mean, std, inplace  # type: ignore[assignment]
+        self.mean, self.std, self.inplace = mean, std, inplace
 
     def forward(self, tensor: Tensor) -> Tensor:
         return F.normalize(tensor, self.mean, self.std, self.inplace)

@@ -192,7 +192,9 @@ class RandomErasing(Chance):
                 is_noise = self.value == "random"
                 patch = rushlight.randn(channels, height, width) if is_noise else rushlight.tensor(self.value)
                 top, left = integer(0, rows - height), integer(0, columns - width)
-                return F.erase(image, top, left, height, width, patch if is_noise else patch.view(-1, 1, 1), self.inplace)
+                return F.erase(
+                    image, top, left, height, width, patch if is_noise else patch.view(-1, 1, 1), self.inplace
+                )
         return image
 
 

@@ -31,6 +31,8 @@ class ImageClassification(Transform):
         self.interpolation, self.antialias = InterpolationMode(interpolation), antialias
 
     def forward(self, img: Image) -> Tensor:
-        middle = F.center_crop(F.resize(img, self.resize_size, self.interpolation, None, self.antialias), self.crop_size)
+        middle = F.center_crop(
+            F.resize(img, self.resize_size, self.interpolation, None, self.antialias), self.crop_size
+        )
         image = F.convert_image_dtype(middle if is_tensor(middle) else F.pil_to_tensor(middle))
         return F.normalize(image, self.mean, self.std)

@@ -111,4 +111,6 @@ class RandomPerspective(Chance):
 
     def _change(self, image: Image) -> Image:
         width, height = F.get_image_size(image)
-        return F.perspective(image, *self.get_params(width, height, self.distortion_scale), self.interpolation, self.fill)
+        return F.perspective(
+            image, *self.get_params(width, height, self.distortion_scale), self.interpolation, self.fill
+        )

@@ -71,7 +71,9 @@ def to_pil_image(pic: Tensor | np.ndarray, mode: str | None = None) -> Picture:
     if not (modes := _MODES.get((channels, pixels.dtype.name))):
         raise TypeError(f"to_pil_image(): Pillow has no mode for {channels} channels of {pixels.dtype}")
     if mode not in (None, *modes):
-        raise ValueError(f"to_pil_image(): {channels} channels of {pixels.dtype} can be {' or '.join(modes)}, not {mode}")
+        raise ValueError(
+            f"to_pil_image(): {channels} channels of {pixels.dtype} can be {' or '.join(modes)}, not {mode}"
+        )
     return pillow().frombytes(mode or modes[0], (width, height), pixels.tobytes())
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ __all__ = ["center_crop", "crop", "erase", "five_crop", "hflip", "pad", "resize"
 def resized_size(image: Image, size: Size | None, max_size: int | None) -> tuple[int, int]:
     """The height and width that `resize` gives."""
     _, height, width = get_dimensions(image)
-    sizes: list[Any] = [size] if size is None or isinstance(size, numbers.Integral) else list(size)  # type: ignore[arg-type]
+    sizes: list[Any] = list(size) if isinstance(size, Iterable) else [size]
     if len(sizes) == 2 and max_size is None:
         return int(sizes[0]), int(sizes[1])
     if len(sizes) != 1 or (size is None and max_size is None):
@@ -79,7 +79,7 @@ def pad(img: Image, padding: Size, fill: Fill = 0, padding_mode: str = "constant
 
     The modes are "constant", "edge", "reflect" (about the last pixel) and "symmetric" (which repeats it).
     """
-    widths: list[Any] = [padding] if isinstance(padding, numbers.Integral) else list(padding)  # type: ignore[arg-type]
+    widths = list(padding) if isinstance(padding, Iterable) else [padding]
     if len(widths) not in (1, 2, 4) or padding_mode not in ("constant", "edge", "reflect", "symmetric"):
         raise ValueError(f"pad(): needs 1, 2 or 4 widths and a known mode, but got {padding} and {padding_mode!r}")
     left, top, right, bottom = widths * (4 // len(widths))

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import rushlight
+from rushlight.vision.transforms.base import Transform as _Transform
 from rushlight.vision.transforms.colours import *
 from rushlight.vision.transforms.composition import *
 from rushlight.vision.transforms.conversions import *
 from rushlight.vision.transforms.crops import *
 from rushlight.vision.transforms.functional import InterpolationMode
-from rushlight.vision.transforms.warps import *
 from rushlight.vision.transforms.v2 import functional
-from rushlight.vision.transforms.base import Transform as _Transform
-
+from rushlight.vision.transforms.warps import *
 
 
 class ToImage(_Transform):
