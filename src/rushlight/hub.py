@@ -103,7 +103,7 @@ def load_state_dict_from_url(
     download_url_to_file(url, path, prefix, progress)
     try:
         return _load_checkpoint(path, map_location, weights_only)
-    except Exception:
+    except serialization.BadFileError:
         path.unlink(missing_ok=True)  # a login page in a model's place would otherwise be served from here for ever
         raise
 

@@ -50,8 +50,8 @@ def test_folder_name_device_and_silence(server, tmp_path, capsys):
         ("net-00000000.pth", saved(1), 0, RuntimeError, "invalid hash value"),
         ("net.pth", saved(1), 5, ConnectionError, "ended after"),
         ("net.pth", None, 0, urllib.error.HTTPError, "404"),
-        ("net.pth", b"<!DOCTYPE html><html>Sign in</html>", 0, Exception, "net.pth.*HTML"),
-        ("net.pth", saved(print), 0, Exception, "print"),
+        ("net.pth", b"<!DOCTYPE html><html>Sign in</html>", 0, RuntimeError, "net.pth.*HTML"),
+        ("net.pth", saved(print), 0, RuntimeError, "print"),
     ],
     ids=["hash", "short", "missing", "page", "code"],
 )
