@@ -41,7 +41,7 @@ bench: .venv/installed-torch
 	touch $@
 
 .venv/installed-torch: .venv/installed
-	$(BIN)/python -m pip install -q torch==2.13.0
+	$(BIN)/python -m pip install -q torch==2.13.0 expecttest
 	touch $@
 
 .venv/installed-%: .venv/installed

@@ -63,12 +63,13 @@ _SUBPACKAGES = (
     "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
-    "cpu", "serialization", "signal", "storage", "utils",
+    "cpu", "functional", "serialization", "signal", "storage", "utils",
 )  # fmt: skip
 _LAZY_MEMBERS = {
     "amp.autocast_mode": (
         "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype",
-        "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
+        "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled", "set_autocast_cache_enabled",
+        "set_autocast_dtype", "set_autocast_enabled",
     ),
     "compiler": ("compile", "explain"),
     "serialization": ("load", "save"),
@@ -116,6 +117,7 @@ if _typing.TYPE_CHECKING:
         cuda,
         distributions,
         fft,
+        functional,
         geometric,
         hub,
         jit,

@@ -27,6 +27,9 @@ lib.lobpcg(definite, 3)[0]; lib.lobpcg(definite, 2, largest=False, tol=1e-12)[1]
 lib.lobpcg(definite, 2, definite[0].diag().diag().expand(2, -1, -1), tol=1e-12)[1].abs()
 lib.lobpcg(definite.requires_grad_(), 2)[0]
 lib.nn.LinearCrossEntropyLoss(4, 5, out_features=(2,), bias=True)(a.float(), lib.eye(3, 2).long())
+lib.frexp(a, out=(lib.empty(0).double(), lib.empty(0).int())).exponent; lib.functional.einsum("ij->j", a)
+a.t().dim_order(ambiguity_check=True); image.dim_order(ambiguity_check=[lib.contiguous_format, lib.channels_last])
+isinstance(a, lib.cuda.DoubleTensor); lib.cuda.LongTensor; lib.backends.cuda.flash_sdp_enabled()
 """
 WINDOWS = {
     **dict.fromkeys(("bartlett", "blackman", "cosine", "hamming", "hann", "nuttall"), ""),
@@ -60,7 +63,9 @@ def assert_same(ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
     elif isinstance(theirs, torch.Tensor):
-        torch.testing.assert_close(torch.from_numpy(ours.numpy(force=True)), theirs, rtol=1e-5, atol=1e-6)
+        torch.testing.assert_close(
+            torch.from_numpy(ours.numpy(force=True)), theirs, rtol=1e-5, atol=1e-6, equal_nan=True
+        )
     else:
         assert repr(ours) == repr(theirs)
 
@@ -69,3 +74,13 @@ def assert_same(ours, theirs):
 @pytest.mark.parametrize("expression", CASES)
 def test_expression(expression):
     assert_same(evaluate(expression, rl), evaluate(expression, torch))
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "prod", "max", "min"])
+@pytest.mark.parametrize("initial", [None, 0.5])
+@pytest.mark.parametrize(
+    "segments", ["lengths=lib.tensor([1, 0, 2])", "offsets=lib.tensor([[0, 1, 4], [0, 2, 2], [1, 3, 4]]), axis=1"]
+)
+def test_segment_reduce(reduce, initial, segments):
+    result = f"lib.segment_reduce(a.requires_grad_(), {reduce!r}, {segments}, initial={initial})"
+    test_expression(f"(result := {result}), lib.autograd.grad(result, a, lib.ones_like(result))")

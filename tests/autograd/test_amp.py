@@ -93,3 +93,19 @@ def test_the_scaler_skips_overflows_and_adapts():
     assert resumed.state_dict() == {
         "scale": 8, "growth_factor": 2, "backoff_factor": 0.5, "growth_interval": 2, "_growth_tracker": 1,
     }  # fmt: skip
+
+
+def test_autocast_by_its_setters():
+    x = rl.ones(2, 2)
+    rl.set_autocast_enabled("cpu", True)
+    try:
+        assert (x @ x).dtype is rl.bfloat16
+        with rl.autocast("cpu", enabled=False):
+            assert (x @ x).dtype is rl.float32
+            rl.set_autocast_enabled("cpu", True)
+            rl.set_autocast_dtype("cpu", rl.float16)
+            assert (x @ x).dtype is rl.float16
+        assert (x @ x).dtype is rl.bfloat16
+    finally:
+        rl.set_autocast_enabled("cpu", False)
+    assert (x @ x).dtype is rl.float32

@@ -131,6 +131,10 @@ def test_variance_does_not_cancel():
     values = np.random.default_rng(0).standard_normal((5, 37)) + 1e9
     assert_matches(rl.from_numpy(values).var(1), values.var(1, ddof=1), 100)
     assert rl.full((2, 256), 1234.1).var(1).tolist() == [0, 0]
+    equal = rl.tensor(values[:, :1], requires_grad=True)
+    for length in (3, 5, 7, 777):
+        spread = (equal / 7).expand(5, length).std(1)
+        assert not spread.any() and not rl.autograd.grad(spread.sum(), equal)[0].any()
 
 
 def test_empty_reductions():

@@ -18,7 +18,8 @@ from rushlight.runtime import devices, dtypes
 
 __all__ = [
     "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype",
-    "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled",
+    "is_autocast_cache_enabled", "is_autocast_cpu_enabled", "is_autocast_enabled", "set_autocast_cache_enabled",
+    "set_autocast_dtype", "set_autocast_enabled",
 ]  # fmt: skip
 
 _CASTABLE = (dtypes.float32, dtypes.bfloat16, dtypes.float16)
@@ -30,6 +31,8 @@ class _State(threading.local):
     def __init__(self) -> None:
         # For each weight: what its cast depended on, and the cast.
         self.casts: dict[Tensor, tuple[Any, Tensor]] = {}
+        # What undoes each open block. The first stands for being outside them all.
+        self.exits = [ExitStack()]
 
 
 _state = _State()
@@ -114,6 +117,39 @@ def _run_node(run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         _state.enabled = enabled
 
 
+def _intercept(leaving: ExitStack) -> None:
+    """Cast operators' arguments until `leaving` closes."""
+    if not _state.intercepts:
+        _state.intercepts = True
+        leaving.callback(setattr, _state, "intercepts", False)
+        leaving.callback(clear_autocast_cache)
+        leaving.enter_context(intercepting("operator", _cast_arguments))
+        leaving.enter_context(intercepting("node", _run_node))
+
+
+def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
+    """Turn autocast on or off, until the end of any `autocast` block around. A lone boolean concerns only CUDA."""
+    if device_type == "cpu":
+        _state.enabled = bool(enabled)
+        if enabled:
+            _intercept(_state.exits[-1])
+        elif len(_state.exits) == 1:
+            _state.exits[0].close()
+
+
+def set_autocast_dtype(device_type: str, dtype: dtypes.dtype) -> None:
+    """Set the narrow dtype that autocast uses on the type of device."""
+    if device_type == "cpu":
+        if dtype not in _CASTABLE[1:]:
+            raise ValueError(f"set_autocast_dtype: expected bfloat16 or float16, but got {dtype}")
+        _state.dtype = dtype
+
+
+def set_autocast_cache_enabled(enabled: bool) -> None:
+    """Set whether a weight that is used several times under autocast is cast only once."""
+    _state.caches = enabled
+
+
 class autocast(Mode):
     """In this block or decorated function, products and convolutions run in `dtype`, and losses in float32.
 
@@ -144,13 +180,12 @@ class autocast(Mode):
         self._exits.append(leaving := ExitStack())
         if self.device != "cpu":
             return self
-        for name in ("enabled", "dtype", "caches", "intercepts"):
+        _state.exits.append(leaving)
+        leaving.callback(_state.exits.pop)
+        for name in ("enabled", "dtype", "caches"):
             leaving.callback(setattr, _state, name, getattr(_state, name))
-        if self._enabled and not _state.intercepts:
-            _state.intercepts = True
-            leaving.callback(clear_autocast_cache)
-            leaving.enter_context(intercepting("operator", _cast_arguments))
-            leaving.enter_context(intercepting("node", _run_node))
+        if self._enabled:
+            _intercept(leaving)
         _state.enabled, _state.dtype = self._enabled, self.fast_dtype
         _state.caches = _state.caches if self._cache_enabled is None else self._cache_enabled
         return self

@@ -12,7 +12,6 @@ import rushlight.ops.norms
 import rushlight.ops.rearranging
 import rushlight.ops.reductions
 import rushlight.ops.return_types
-import rushlight.ops.rounding
 import rushlight.ops.shapes
 import rushlight.ops.slicing
 import rushlight.ops.stacking
@@ -479,7 +478,7 @@ class TensorMethods:
         'The derivative of `lgamma`. In place.'
     def dim(self) -> builtins.int:
         'The number of dimensions.'
-    def dim_order(self) -> builtins.tuple[builtins.int, ...]:
+    def dim_order(self, *, ambiguity_check: builtins.bool | builtins.list[rushlight.ops.formats.memory_format] = ...) -> builtins.tuple[builtins.int, ...]:
         'The dimensions, outermost in memory first.'
     def dist(self, other: Tensor, p: builtins.float = ...) -> Tensor:
         'The norm of order `p` of `input - other`.'
@@ -577,7 +576,7 @@ class TensorMethods:
         '`input - trunc(input)`.'
     def frac_(self) -> typing.Self:
         '`input - trunc(input)`. In place.'
-    def frexp(self) -> rushlight.ops.rounding.Frexp:
+    def frexp(self) -> rushlight.ops.return_types.NamedResult:
         'A mantissa of magnitude in [0.5, 1) and an int32 exponent, such that `input == mantissa * 2 ** exponent`.'
     def gather(self, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = ...) -> Tensor:
         'For each entry of `index`, the element at the same place but for that position along `dim`.'

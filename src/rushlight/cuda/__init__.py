@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from rushlight.cuda import amp
+from rushlight.ops.constructors import tensor_type
+from rushlight.runtime import dtypes
 from rushlight.runtime.allocator import OutOfMemoryError
 
 
@@ -67,3 +69,11 @@ manual_seed_all = manual_seed
 set_device = synchronize = mem_get_info = current_device
 get_device_name = get_device_capability = get_device_properties = current_device
 default_generators = ()
+
+BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor = (
+    tensor_type(dtype, "cuda")
+    for dtype in (dtypes.bool, dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64)
+)
+HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor = (
+    tensor_type(dtype, "cuda") for dtype in (dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64)
+)

@@ -65,6 +65,7 @@ from rushlight.ops.scans import *
 from rushlight.ops.scatter_reductions import *
 from rushlight.ops.scattering import *
 from rushlight.ops.searching import *
+from rushlight.ops.segments import *
 from rushlight.ops.shapes import *
 from rushlight.ops.shuffles import *
 from rushlight.ops.slicing import *

@@ -83,16 +83,22 @@ class tensortype(type):
     """Calling one of these makes a plain `Tensor`, and `isinstance` tests the dtype."""
 
     dtype: dtypes.dtype
-    layout, is_cuda, is_sparse = strided, False, False
+    layout, device_type, is_cuda, is_sparse = strided, "cpu", False, False
 
     def __call__(cls, *args: Any, device: devices.DeviceLike = None, size: Any = None) -> Tensor:
-        if devices.resolve(device or "cpu") is not devices.cpu:
-            raise RuntimeError(f"{cls.__name__} makes only CPU tensors, but got device {device}")
-        return _construct(args, cls.dtype, devices.cpu, size)
+        found = devices.resolve(device or cls.device_type)
+        if found.type != cls.device_type:
+            raise RuntimeError(f"{cls.__name__} makes only {cls.device_type.upper()} tensors, but got device {device}")
+        return _construct(args, cls.dtype, found, size)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         is_tensor = isinstance(instance, Tensor)
-        return is_tensor and instance.dtype is cls.dtype and instance.is_cpu and instance.layout is cls.layout
+        return (
+            is_tensor
+            and instance.dtype is cls.dtype
+            and instance.device.type == cls.device_type
+            and instance.layout is cls.layout
+        )
 
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("_"):
@@ -100,18 +106,20 @@ class tensortype(type):
         return getattr(Tensor, name)
 
     def __repr__(cls) -> str:
-        return f"<class 'torch.{cls.__name__}'>"
+        return f"<class 'torch.{'cuda.' * cls.is_cuda}{cls.__name__}'>"
 
 
-def _tensor_type(dtype: dtypes.dtype) -> Any:
-    name = f"{OLD_NAMES[dtype]}Tensor"
-    return tensortype(name, (), {"dtype": dtype, "__doc__": f"CPU tensors of {dtype.name}.", "__module__": __name__})
+def tensor_type(dtype: dtypes.dtype, device_type: str = "cpu") -> Any:
+    members = {"dtype": dtype, "device_type": device_type, "is_cuda": device_type == "cuda"}
+    members["__doc__"] = f"{device_type.upper()} tensors of {dtype.name}."
+    members["__module__"] = __name__ if device_type == "cpu" else f"rushlight.{device_type}"
+    return tensortype(f"{OLD_NAMES[dtype]}Tensor", (), members)
 
 
-BoolTensor, ByteTensor, CharTensor = map(_tensor_type, (dtypes.bool, dtypes.uint8, dtypes.int8))
-ShortTensor, IntTensor, LongTensor = map(_tensor_type, (dtypes.int16, dtypes.int32, dtypes.int64))
-HalfTensor, BFloat16Tensor = map(_tensor_type, (dtypes.float16, dtypes.bfloat16))
-FloatTensor, DoubleTensor = map(_tensor_type, (dtypes.float32, dtypes.float64))
+BoolTensor, ByteTensor, CharTensor = map(tensor_type, (dtypes.bool, dtypes.uint8, dtypes.int8))
+ShortTensor, IntTensor, LongTensor = map(tensor_type, (dtypes.int16, dtypes.int32, dtypes.int64))
+HalfTensor, BFloat16Tensor = map(tensor_type, (dtypes.float16, dtypes.bfloat16))
+FloatTensor, DoubleTensor = map(tensor_type, (dtypes.float32, dtypes.float64))
 
 
 def _named(kind: Any) -> tuple[devices.device, dtypes.dtype]:
@@ -119,7 +127,7 @@ def _named(kind: Any) -> tuple[devices.device, dtypes.dtype]:
     if kind is Tensor or kind == "torch.Tensor":
         return devices.cpu, dtypes.get_default_dtype()
     if isinstance(kind, tensortype):
-        return devices.cpu, kind.dtype
+        return devices.resolve(kind.device_type), kind.dtype
     if not isinstance(kind, str):
         raise TypeError(f"expected a dtype, a tensor type or its name, but got {kind!r}")
     package, *device, name = kind.split(".") if "." in kind else ("", kind)

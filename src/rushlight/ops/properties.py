@@ -94,8 +94,17 @@ def is_same_size(input: Tensor, other: Tensor) -> bool:
     return input.shape == other.shape
 
 
-def dim_order(input: Tensor) -> tuple[int, ...]:
-    """The dimensions, outermost in memory first."""
+def dim_order(input: Tensor, *, ambiguity_check: bool | list[memory_format] = False) -> tuple[int, ...]:
+    """The dimensions, outermost in memory first.
+
+    With `ambiguity_check`, raise if another order fits too, or if several of the listed memory formats do.
+    """
+    if ambiguity_check is True:
+        is_ambiguous = input.ndim > 1 and (1 in input.shape or len(set(input.stride())) < input.ndim)
+    else:
+        is_ambiguous = sum(input.is_contiguous(each) for each in ambiguity_check or ()) > 1
+    if is_ambiguous:
+        raise RuntimeError(f"dim_order(): shape {list(input.shape)} and strides {input.stride()} fit several orders")
     return tuple(range(input.ndim) if input._layout.contiguous else input._layout.order())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from rushlight.codegen import Complex, Type, Value, at_least, at_most, formats, maths, select
 from rushlight.core.tensor import Tensor
@@ -12,6 +12,7 @@ from rushlight.kernels.formulas import Described
 from rushlight.ops.base import FLOATS, ORDERED, REAL, Pointwise, alias, in_place, operator
 from rushlight.ops.base.elementwise import Binary, Parametric, binary, conjugate, flat, unary
 from rushlight.ops.base.pointwise import broadcast_layout
+from rushlight.ops.return_types import NamedResult, return_type
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
 
@@ -119,15 +120,13 @@ _mantissa = Pointwise("frexp", lambda x: maths.frexp(x)[0], lambda grad, x: ldex
 _exponent: Pointwise = _Exponent("frexp", lambda x: maths.frexp(x)[1])
 
 
-class Frexp(NamedTuple):
-    mantissa: Tensor
-    exponent: Tensor
+_Parts = return_type("frexp", "mantissa", "exponent")
 
 
 @operator
-def frexp(input: Tensor) -> Frexp:
+def frexp(input: Tensor) -> NamedResult:
     """A mantissa of magnitude in [0.5, 1) and an int32 exponent, such that `input == mantissa * 2 ** exponent`."""
-    return Frexp(_mantissa(input), _exponent(input))
+    return _Parts((_mantissa(input), _exponent(input)))
 
 
 def _replace_extremes(x: Value, nan: Value, high: Value, low: Value) -> Value:

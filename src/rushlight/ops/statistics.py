@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.codegen import Type, Value, float64, maths, maximum, select
+from rushlight.codegen import Type, Value, float64, maths, maximum, minimum, select
 from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Fold, State
@@ -49,6 +49,15 @@ _variance = Reduction("var", REAL_SUM, _deviation, _variance_derivative)
 _deviation_size = Reduction("std", ROOT_OF_SUM, _deviation, _root_derivative)
 
 
+# A float64 sum rounds, which could leave the mean of equal elements beside them, and their variance above zero.
+_BOUNDED_MEAN = Fold(
+    lambda type: [(0, type), (type.highest, type), (type.lowest, type)],
+    lambda a, b: [a[0] + b[0], minimum(a[1], b[1]), maximum(a[2], b[2])],
+    lambda state, count: [minimum(maximum(state[0] / count.to(float64), state[1]), state[2])],
+)
+_bounded_mean = Reduction("mean", _BOUNDED_MEAN, lambda x: (x, x, x), *averaged.derivatives)
+
+
 def _spread(
     reduction: Reduction, input: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, correction: float | None
 ) -> tuple[Tensor, Tensor]:
@@ -64,7 +73,9 @@ def _spread(
     count = math.prod([layout.shape[each] for each in dims])
     freedom = count - ((unbiased is None or bool(unbiased)) if correction is None else correction)
     wide = dtypes.complex128 if layout.dtype.is_complex else dtypes.float64
-    mean = averaged(input, dims=dims, keepdim=True, results=(wide,))
+    mean = (_bounded_mean if layout.dtype is dtypes.float64 else averaged)(
+        input, dims=dims, keepdim=True, results=(wide,)
+    )
     weight = 1 / freedom if freedom > 0 else 1.0
     result = reduction(input, mean, weight, dims=dims, keepdim=bool(keepdim), results=(layout.dtype.to_real(),))
     if freedom <= 0:
