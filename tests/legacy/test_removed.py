@@ -113,3 +113,11 @@ def test_sparse_methods_and_the_rest():
     assert isinstance(empty := rl.FloatStorage(3).new(), rl.FloatStorage) and not len(empty)
     with rl.cuda.device_ctx_manager(-1), pytest.raises(AssertionError, match="CUDA is not available"):
         rl.cuda.device(0).__enter__()
+
+
+def test_no_tensor_has_a_gpu_type():
+    assert not isinstance(A, rl.cuda.DoubleTensor)
+    with pytest.raises(AssertionError, match="CUDA is not available"):
+        rl.cuda.FloatTensor(2, 3)
+    with pytest.raises(TypeError, match="cuda.FloatTensor"):
+        A.type(rl.cuda.FloatTensor)
