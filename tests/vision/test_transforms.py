@@ -137,6 +137,10 @@ def test_each_mode_converts_and_comes_back(mode):
         assert T.ToPILImage(mode)(raw).tobytes() == T.ToPILImage(mode)(scaled).tobytes() == picture.tobytes()
 
 
+def test_a_fill_by_name():
+    assert T.Pad(1, "red")(PICTURE).getpixel((0, 0)) == (255, 0, 0)
+
+
 def test_arrays_and_values_out_of_range():
     np.testing.assert_allclose(pixels(F.to_tensor(PIXELS[..., ::-1])), PIXELS[..., ::-1] / 255, 1e-7)
     assert F.to_tensor(np.full((2, 3), 7.0)).tolist() == [[[7.0] * 3] * 2]

@@ -75,6 +75,8 @@ def as_pair(value: Any, name: str) -> tuple[Any, Any]:
 
 
 def channel_fills(fill: Fill, channels: int) -> list[Any]:
+    if isinstance(fill, str):
+        raise TypeError(f"a tensor's fill must be numbers, not {fill!r}")
     fills = list(fill) if isinstance(fill, Sequence) else [fill or 0]
     if len(fills) not in (1, channels):
         raise ValueError(f"fill must be one number, or one for each of the image's {channels} channels, not {fill}")
@@ -82,6 +84,8 @@ def channel_fills(fill: Fill, channels: int) -> list[Any]:
 
 
 def pillow_fill(fill: Fill, picture: Picture) -> Any:
+    if isinstance(fill, str):  # a colour's name
+        return fill
     fills = [each if picture.mode == "F" else int(each) for each in channel_fills(fill, len(picture.getbands()))]
     return fills[0] if len(fills) == 1 else tuple(fills)
 
