@@ -202,10 +202,6 @@ def _dropout(name: str) -> Form:
     return form
 
 
-def _channel_dropout(input: Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
-    return None if training else Torch("dropout", input, float(p), False)
-
-
 def _recurrent(name: str) -> Form:
     def form(input: Value, state: Any, weights: Any, bias: Any, layers: Any, dropout: Any, *flags: bool) -> Any:
         if (
@@ -329,7 +325,7 @@ _FORMS: dict[str, Any] = {
     "unbind": _plain("unbind", dim=0),
     _F + "batch_norm": _batch_norm,
     _F + "dropout": _dropout("dropout"),
-    _F + "dropout2d": _channel_dropout,
+    _F + "dropout2d": _dropout("feature_dropout"),
     _F + "elu": _activation("elu", alpha=1.0),
     _F + "embedding": _embedding,
     _F + "gelu": lambda input, approximate="none": Torch("gelu", input) if approximate == "none" else None,

@@ -91,6 +91,8 @@ def _with_alpha(name: str) -> Function:
 def _to(input: Tensor, *args: Any, layout: Any = None, pin_memory: Any = None, **options: Any) -> Tensor:
     if layout not in (None, input.layout) or pin_memory:
         raise NotImplementedError("to() cannot change a layout or pin memory")
+    if len(args) > 3 and type(args[-2]) is bool and type(args[-1]) is not bool:  # a format follows the two flags
+        args, options = args[:-1], _decoded({"memory_format": args[-1]})
     return input.to(*[DTYPES[each] if type(each) is int else each for each in args], **options)
 
 
@@ -140,6 +142,24 @@ def _loss(name: str, *before: str, after: Sequence[str] = ()) -> Function:
         return getattr(F, name)(input, target, **{**options, "reduction": _REDUCTIONS[options.get("reduction", 1)]})
 
     return loss
+
+
+def _averaging(name: str) -> Function:
+    """These losses reduce by their mean unless told otherwise, where their Python namesakes do not reduce."""
+
+    def loss(*args: Any, **kwargs: Any) -> Tensor:
+        bound = inspect.signature(_public(name)).bind(*args, **kwargs)
+        return _public(name)(**{"reduction": 1, **bound.arguments})
+
+    return loss
+
+
+def _stft(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    """Of the two forms, one has no `center`: the code before it has done the padding."""
+    if len(args) <= 5 or not isinstance(args[5], str):
+        args, options = args[:4], {**dict(zip(("normalized", "onesided", "return_complex"), args[4:])), **options}
+        options.setdefault("center", False)
+    return rushlight.stft(input, *args, **options)
 
 
 def _in_place(apply: Function) -> Function:
@@ -230,9 +250,14 @@ def _spreading(name: str) -> Function:
 
 _BITWISE = {"and": "and", "or": "or", "xor": "xor", "lshift": "left_shift", "rshift": "right_shift"}
 _CASTS = {"Byte": 0, "Char": 1, "Short": 2, "Int": 3, "Long": 4, "Half": 5, "Float": 6, "Double": 7}
+_AVERAGING = (
+    "binary_cross_entropy_with_logits", "cosine_embedding_loss", "ctc_loss", "hinge_embedding_loss", "kl_div",
+    "margin_ranking_loss", "triplet_margin_loss",
+)  # fmt: skip
 _RANKS = (1, 2, 3)
 _WRITTEN: dict[str, Function] = {
-    **{name: _with_alpha(name) for name in ("add", "add_", "sub", "sub_", "rsub")},
+    **{name: _with_alpha(name) for name in ("add", "add_", "sub", "sub_", "subtract", "rsub")},
+    **{name: _averaging(name) for name in _AVERAGING},
     **{f"__{name}__": _public(f"bitwise_{own}") for name, own in _BITWISE.items()},
     **{f"__i{name}__": _public(f"bitwise_{own}_") for name, own in _BITWISE.items()},
     **{f"_cast_{name}": _cast(DTYPES[number]) for name, number in _CASTS.items()},
@@ -263,6 +288,7 @@ _WRITTEN: dict[str, Function] = {
     "_weight_norm": _weight_norm,
     "alias": lambda input: input[...],
     "binary_cross_entropy": _loss("binary_cross_entropy", "weight"),
+    "cdist": lambda left, right, p=2.0, algorithm=None: rushlight.cdist(left, right, p),
     "col2im": F.fold,
     "convolution": _convolution,
     "cpu": lambda input: input.cpu(),
@@ -294,8 +320,11 @@ _WRITTEN: dict[str, Function] = {
     "size": _size,
     "slice": _slice,
     "smooth_l1_loss": _loss("smooth_l1_loss", after=["beta"]),
+    "stft": _stft,
     "stride": lambda input, dim=None: list(input.stride()) if dim is None else input.stride(dim),
+    "tensordot": lambda left, right, *dims: rushlight.tensordot(left, right, dims),
     "to": _to,
+    "unique_consecutive": lambda input, inverse=0, counts=0, dim=None: input.unique_consecutive(True, True, dim),
     "unique_dim": lambda input, dim, *flags: _unique(input, dim=dim),
     "upsample_bicubic2d": _upsample("bicubic"),
     "view": lambda input, sizes: input.view(DTYPES[sizes] if type(sizes) is int else sizes),
