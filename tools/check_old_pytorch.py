@@ -62,7 +62,8 @@ def main(python):
             with tempfile.NamedTemporaryFile() as file:
                 convert(model, inputs(2)).save(file)
                 x = inputs(3)
-                output = subprocess.check_output([python, "-I", "-c", RUN, file.name], input=json.dumps(x.tolist()).encode())
+                command = [python, "-I", "-c", RUN, file.name]
+                output = subprocess.check_output(command, input=json.dumps(x.tolist()), text=True)
             rl.testing.assert_close(rl.tensor(json.loads(output)), model(x))
         print(f"{name}: the same, traced and scripted")
 
