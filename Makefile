@@ -32,7 +32,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-torch
-	for name in startup matmul convolution operators graphs loading models; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in startup matmul sequence_layers convolution operators graphs loading models; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -221,7 +221,8 @@ def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Sour
     is_one_chunk = work.row_block <= _LONGEST_CHUNK
     work.chunk = work.row_block if is_one_chunk else math.lcm(TILE_ROWS, max(8, vector_lanes(element)))
     is_compact = work.left_depth * size <= max(LINE_BYTES, _SMALL_BYTES // work.part_depth)
-    work.chunk_stride = 0 if is_compact or work.left_row != 1 else padded(work.depth_block, element)
+    is_little_used = work.columns <= 96 and work.left_depth * size < 1024  # too little to repay transposing it
+    work.chunk_stride = 0 if is_compact or is_little_used or work.left_row != 1 else padded(work.depth_block, element)
     work.group = work.column_block if in_place else min(work.column_block, max(width, _GROUP_BYTES // size))
     work.keeps_panels = not is_one_chunk
     panels = 0 if in_place else ceiling(work.group if is_one_chunk else work.column_block, width)
