@@ -171,3 +171,18 @@ def test_weight_replaced_before_backward():
     layer.weight.data = rl.ones(1)
     with pytest.raises(RuntimeError, match=r"has become a .* of shape \[1\]"):
         result.sum().backward()
+
+
+@pytest.mark.parametrize("width", [5, 77, 2500])
+def test_layer_and_rms_norm_of_rows_that_float32_sums_would_spoil(width):
+    rows = np.random.default_rng(0).standard_normal((5, width)) * [[1], [1e25], [1e-25], [1], [1]]
+    rows[3, 0] = 1e4
+    rows[4] += 1e3
+    given = rl.tensor(rows, dtype=rl.float32)
+    rows = given.double().numpy()
+    expected = (rows - rows.mean(1, keepdims=True)) / rows.std(1, keepdims=True)
+    found = rl.nn.functional.layer_norm(given, [width], eps=0).numpy()
+    np.testing.assert_allclose(found[:4], expected[:4], rtol=2e-6, atol=2e-6)
+    np.testing.assert_allclose(found[4], expected[4], atol=2e-4)
+    expected = rows / np.sqrt(np.square(rows).mean(1, keepdims=True))
+    np.testing.assert_allclose(rl.nn.functional.rms_norm(given, [width], eps=0).numpy(), expected, rtol=2e-6)

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from rushlight.codegen import (
     Address,
     Pointer,
     Real,
+    Span,
     Type,
     Value,
+    Variable,
+    blocks,
     constant,
     float64,
     fma,
     kernel,
+    lane_sum,
     spans,
+    target,
     task,
     vector_lanes,
+    when,
 )
 from rushlight.kernels.cpu.lines import Line, Lines, cut, each_line
 from rushlight.kernels.cpu.moments import add_parts, inverse_deviation, mean_and_variance, powers
@@ -24,12 +31,51 @@ from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
 
+_STRETCH = 1024
+
+
+def _quick_sums(line: Line, count: int, terms: Callable[[Span, Span], list[Value]], *fetches: Pointer) -> list[Value]:
+    """`Line.sums`, in the line's own type for a stretch at a time, and in several vectors so that no addition waits."""
+    lanes = line.lanes * (4 if target().vector_bytes == 32 else 2)
+    totals = [Variable(constant(0, float64)) for _ in range(count)]
+    for start, length in blocks(line.length, _STRETCH):
+        parts = [Variable(constant(0, line.type, lanes)) for _ in totals]
+        for within in spans(length, lanes):
+            along = within.at(start + within.start)
+            span = along.at(line.start + along.start)
+            for pointer in fetches:
+                for ahead in range(0, lanes, 64 // pointer.type.size):
+                    (pointer + (span.start + line.length + ahead)).prefetch(2)
+            for part, term in zip(parts, terms(span, along), strict=True):
+                part.value += span.keep(term)
+        for total, part in zip(totals, parts):
+            total.value += lane_sum(part.value).to(float64)
+    return [total.value for total in totals]
+
 
 def _statistics(line: Line, source: Pointer, result: Pointer, centred: bool) -> tuple[Value, Value]:
+    """The quick sums serve unless a square leaves float32's range, or the mean lies far from the first element."""
+    if line.type == float64:
+        return _exact_statistics(line, source, result, centred)
+    origin = source.gather(line.start, line.length > 0) if centred else constant(0, line.type)
+
+    def terms(span: Span, _: Span) -> list[Value]:
+        difference = source[span] - origin
+        return [difference * difference, difference][: 1 + centred]
+
+    squares, *total = _quick_sums(line, 1 + centred, terms, source, result)
+    found = [Variable(each) for each in mean_and_variance(sum(total, squares.like(0)), squares, origin, line.length)]
+    is_sound = (squares > 1e-20) & (squares < 1e38) & (found[1].value * line.length.to(float64) * 8 > squares)
+    with when(~is_sound):
+        found[0].value, found[1].value = _exact_statistics(line, source, result, centred)
+    return found[0].value, found[1].value
+
+
+def _exact_statistics(line: Line, source: Pointer, result: Pointer, centred: bool) -> tuple[Value, Value]:
     zero = constant(0, line.type)
     if not centred:
         (squares,) = line.sums(1, lambda span, _: powers(source[span], zero)[1:], [source, result])
-        return zero, squares / line.length.to(float64)
+        return zero.to(float64), squares / line.length.to(float64)
     origin = source.gather(line.start, line.length > 0)
     total, squares = line.sums(2, lambda span, _: powers(source[span], origin), [source, result])
     return mean_and_variance(total, squares, origin, line.length)
@@ -94,7 +140,7 @@ def layer_norm_backward(
             upstream = grad[span] * weight[along] if weighted else grad[span]
             return [upstream, upstream * ((source[span] - mean) * scale)]
 
-        totals = line.sums(2, terms, [grad, source, result])
+        totals = _quick_sums(line, 2, terms, grad, source, result)
         offset, slope = ((total * share).to(element) for total in totals)
         for span, along in line:
             given, normal = grad[span], (source[span] - mean) * scale
