@@ -54,14 +54,17 @@ class Banded(Record):
         `cost` is that of a task with so many windows and filters. No sum is cut, so the bits do not depend on this.
         """
         threads, panels, choices = get_num_threads(), ceiling(self.filters, panel), []
-        most = min(most, self.images * self.rows * self.columns)
+        total = self.images * self.rows * self.columns
+        most = min(most, total)
         for bound in {ceiling(most, parts) for parts in (1, 2, 3, 4, 6, 8, 12, 16, 32)}:
             windows = self.cut(bound, multiple)
             for block in {ceiling(panels, parts) * panel for parts in (1, 2, 4, threads, 2 * threads)}:
                 tasks = groups * self.bands * ceiling(self.filters, block)
+                full = cost(windows, min(block, self.filters)) + _TASK_COST
+                mean = cost(ceiling(total, self.bands), ceiling(self.filters, ceiling(self.filters, block))) + _TASK_COST
                 # Threads never run quite in step, so the last one is left alone with a part of a task.
-                turns = ceiling(tasks, threads) + 0.25 * (threads > 1)
-                choices.append((turns * (cost(windows, min(block, self.filters)) + _TASK_COST), tasks, bound, block))
+                time = (ceiling(tasks, threads) - 1) * mean + (1 + 0.15 * (threads > 1)) * full
+                choices.append((time, tasks, bound, block))
         _, tasks, bound, self.filter_block = min(choices)
         self.cut(bound, multiple)
         self.filter_blocks = ceiling(self.filters, self.filter_block)

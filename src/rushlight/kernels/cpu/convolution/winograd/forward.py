@@ -45,8 +45,10 @@ from rushlight.runtime.launch import Run, prepare
 # The forms in which `convolve` may be given the weights.
 _PLAIN, _PACKED, _SPREAD = range(3)
 # The tiles and channels of a block: where the weights come transformed, and where each band transforms them.
-_FEW_TILES, _SPREAD_CHANNELS = 32, 128
-_MANY_TILES, _CHANNELS = 48, 64
+_FEW_TILES, _SPREAD_CHANNELS = 48, 128
+_MANY_TILES, _CHANNELS = 64, 64
+# Transformed weights beyond this are unlikely to stay in any cache.
+_LARGE_BYTES = 4 << 20
 
 
 class Work(Tiled):
@@ -187,14 +189,15 @@ def plan(problem: Problem, tile: Tile, direct: Callable[[], Method]) -> Method:
     """`direct` plans the fallback, which takes packed panels."""
     work, panels, element = Work.of(problem, tile), Panels.of(problem), problem.element
     # Transformed weights are several times as large. With few tiles to use them on, they are better never stored.
-    is_small = tile.terms * problem.channels * problem.filters * element.size < cache_bytes()
-    is_spread, work.width = work.images * work.rows * work.columns > _MANY_TILES or is_small, panels.width
+    size, tiles = tile.terms * problem.channels * problem.filters * element.size, work.images * work.rows * work.columns
+    is_spread = size < cache_bytes() or tiles > _MANY_TILES * (1 if size < _LARGE_BYTES else 8)
+    work.width = panels.width
     work.channel_block = even_block(problem.channels, _SPREAD_CHANNELS if is_spread else _CHANNELS, problem.lanes)
     work.channel_block = min(work.channel_block, problem.channels)
     work.channel_blocks = ceiling(problem.channels, work.channel_block)
 
     def task_cost(tiles: int, filters: int) -> float:
-        weights = tile.terms * problem.channels * (2 if is_spread else FILTER_TILES)
+        weights = tile.terms * problem.channels * (FILTER_TILES + 2 * (not is_spread))
         products = (tiles * tile.output_cost(problem) + weights) * problem.vectors(filters)
         return products + tiles * tile.input_cost(problem)
 

@@ -15,7 +15,7 @@ from rushlight.kernels.cpu.iteration import even_block
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
-_TILES, _CHANNELS, _FILTERS = 48, 64, 64
+_TILES, _CHANNELS, _FILTERS = 48, 64, 128
 # Channels whose filters are transformed back and transposed at a time, in the first-level cache.
 _TAP_CHANNELS = 8
 
