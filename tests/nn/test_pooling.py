@@ -49,6 +49,7 @@ PLANES = [
     Case(Array(1, 2, 8, 59), 4, 3, 2, ceil_mode=True),
     Case(Array(1, 2, 5, 4), 2),
     Case(Array(0, 2, 4, 8), 2),
+    Case(Array(3, 7, 5, 6), 3, 2, 1),
 ]
 SIZES = {1: [Case(Array(2, 3, 7), [9])], 2: [Case(Array(2, 3, 7, 9), size) for size in ([3, 4], [1, 1], [7, 3])]}
 SIZES[3] = [Case(Array(2, 3, 5, 4), [2, 3, 3])]
@@ -84,6 +85,29 @@ def test_channels_last_stays_so(pool, combine):
     assert pool(x, 3, 2, 1).is_contiguous(memory_format=rl.channels_last)
     assert_matches(pool(x, 3, 2, 1), sliding(combine, 2, values, 3, 2, 1))
     check_gradients(lambda x: pool(x, 3, 2, 1).square(), [x], order=2)
+
+
+@pytest.mark.parametrize("dtype", [rl.float32, rl.float64], ids=str)
+@pytest.mark.parametrize("format", [rl.contiguous_format, rl.channels_last], ids=str)
+@pytest.mark.parametrize("shape", [(3, 47, 7, 6), (1, 17, 37, 41), (2, 96, 5, 3)])
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True),
+        lambda x: [F.max_pool2d(x, 2, ceil_mode=True)],
+        lambda x: [F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)],
+        lambda x: [F.adaptive_avg_pool2d(x, (9, 4))],
+        lambda x: F.adaptive_max_pool2d(x, (2, 2), return_indices=True),
+    ],
+)
+def test_many_planes_pool_as_each_does_alone(pool, shape, format, dtype):
+    """Vectors run across many planes or channels, and along the rows of one."""
+    values = rl.tensor(np.random.default_rng(0).normal(size=shape), dtype=dtype, requires_grad=True)
+    together = pool(values.contiguous(memory_format=format))
+    planes = values.view(-1, 1, 1, *shape[2:])
+    apart = [rl.cat(each).view(together[0].shape) for each in zip(*map(pool, planes))]
+    assert_matches(list(together), apart)
+    assert_matches(*(rl.autograd.grad(each[0].square().sum(), values) for each in (together, apart)))
 
 
 def test_indices_at_ties_infinities_and_nan():

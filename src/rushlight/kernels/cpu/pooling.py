@@ -3,6 +3,7 @@
 `inner` is the channels of a channels-last tensor, and otherwise 1. The `walk` says where vectors run:
 
 - "channels": along `inner`.
+- "planes": across a few planes at a time, which are transposed into scratch memory and back.
 - "single": nowhere, which suits adaptive windows and very narrow outputs.
 - "adjacent", "alternate" and "strided": along the output's width, for a stride of 1, of 2 or of more.
 """
@@ -26,13 +27,18 @@ from rushlight.codegen import (
     Variable,
     at_least,
     at_most,
+    blocks,
     constant,
+    float32,
+    float64,
+    index,
     int32,
     int64,
     kernel,
     lane_numbers,
     loop,
     pick,
+    scratch,
     select,
     spans,
     task,
@@ -40,10 +46,16 @@ from rushlight.codegen import (
     vector_lanes,
     when,
 )
+from rushlight.kernels.cpu.convolution.geometry import grid
+from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, rows_to_lanes
 from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
+from rushlight.kernels.cpu.tiles import cache_bytes
 from rushlight.kernels.windows import Window
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
+
+# The pixels that are transposed at a time, and the most that a vector of whole planes may take.
+_PLACES, _MOST_STAGED_BYTES = 1024, 1 << 20
 
 
 class Pooling(Record):
@@ -54,6 +66,10 @@ class Pooling(Record):
     volume: Field
     rows: Field
     block: Field
+    # For the walk across planes.
+    planes: Field
+    results: Field
+    places: Field
 
 
 class _Axis:
@@ -133,20 +149,42 @@ class _RowTap(_Tap):
 
 
 class _Windows:
-    """Iterating over this task's outputs sets `span` to each vector of them, whose windows `taps` then walks."""
+    """Going over this task's outputs sets `span` to each vector of them, whose windows `taps` then walks."""
 
-    def __init__(self, pooling: Pooling, element: Type, counter: Type, walk: str, adaptive: bool) -> None:
-        self.pooling, self.counter, self.walk = pooling, counter, walk
+    def __init__(self, pooling: Pooling, counter: Type, walk: str, lanes: int, adaptive: bool) -> None:
+        self.pooling, self.counter, self.walk, self.lanes = pooling, counter, walk, lanes
         self.axes = [_Axis(pooling, number, adaptive) for number in range(3)]
-        self.along_width = walk not in ("channels", "single")
-        self.lanes = 1 if walk == "single" else min(vector_lanes(element), vector_lanes(counter))
-        self.inner = pooling.inner if walk == "channels" else constant(1, int64)
+        self.along_width = walk not in ("channels", "planes", "single")
+        self.inner = pooling.inner if walk == "channels" else constant(self.lanes if walk == "planes" else 1, int64)
 
-    def __iter__(self) -> Iterator[Span]:
-        (depth, height, width), first, volume = self.axes, task() * self.pooling.block, self.pooling.volume
+    def each(self, source: Pointer, *results: Pointer, backward: bool = False) -> Iterator[tuple[Any, ...]]:
+        """Each span, with the tensors that it refers to: these, or their transposed copies."""
+        pooling, first = self.pooling, task() * self.pooling.block
+        if self.walk != "planes":
+            for span in self._rows(first, at_most(first + pooling.block, pooling.rows)):
+                yield span, source, *results
+            return
+        read, written = (pooling.results, pooling.volume) if backward else (pooling.volume, pooling.results)
+        memory, places = scratch(source.type), Pointer.at(pooling.places, int64)
+        copies = [(memory + (read + n * written) * self.lanes).cast(each.type) for n, each in enumerate(results)]
+
+        def transpose(move: Any, copy: Pointer, tensor: Pointer, size: Value) -> None:
+            for start, count in blocks(size, _PLACES):
+                run = copy + start * self.lanes, places, tensor + (plane * size + start)
+                move(*run, size, at_most(self.lanes, pooling.planes - plane), count, element=tensor.type)
+
+        for plane in loop(first, at_most(first + pooling.block, pooling.planes), self.lanes):  # noqa: B007
+            transpose(rows_to_lanes, memory, source, read)
+            for span in self._rows(index(0), pooling.rows):
+                yield span, memory, *copies
+            for copy, result in zip(copies, results):
+                transpose(lanes_to_rows, copy, result, written)
+
+    def _rows(self, first: Value, last: Value) -> Iterator[Span]:
+        (depth, height, width), volume = self.axes, self.pooling.volume
         rest, first_y = divide(first, height.outputs)
         outer, z, y = (Variable(each) for each in (*divide(rest, depth.outputs), first_y))
-        for row in loop(first, at_most(first + self.pooling.block, self.pooling.rows)):
+        for row in loop(first, last):
             self.plane, self.z, self.y = outer.value * volume * self.inner, z.value, y.value
             self.layers, self.lines = depth.inside(self.z), height.inside(self.y)
             for x in loop(0, width.outputs, self.lanes if self.along_width else 1):
@@ -202,25 +240,27 @@ def max_pool(
     element: Type,
     counter: Type,
     walk: str,
+    lanes: int,
     adaptive: bool,
     index_type: Type | None,
 ) -> None:
     """The first of equal maxima wins, and the last NaN."""
-    windows = _Windows(pooling, element, counter, walk, adaptive)
-    for span in windows:
+    windows = _Windows(pooling, counter, walk, lanes, adaptive)
+    outputs = [result] if index_type is None else [result, indices.cast(index_type)]
+    for span, values, maxima, *positions in windows.each(source, *outputs):
         best, where = (
             Variable(constant(element.lowest, element, span.lanes)),
             Variable(constant(-1, counter, span.lanes)),
         )
         for tap in windows.taps():
-            value = tap.load(source)
+            value = tap.load(values)
             better = (value > best.value) | (value != value)
             if index_type is not None:
                 where.value = select((better | (where.value < 0)) & tap.exists, tap.position, where.value)
             best.value = select(better & tap.exists, value, best.value)
-        result[span] = best.value
-        if index_type is not None:
-            indices.cast(index_type)[span] = where.value
+        maxima[span] = best.value
+        for each in positions:
+            each[span] = where.value
 
 
 @kernel
@@ -262,19 +302,20 @@ def average_pool(
     element: Type,
     counter: Type,
     walk: str,
+    lanes: int,
     adaptive: bool,
 ) -> None:
-    windows = _Windows(pooling, element, counter, walk, adaptive)
-    for span in windows:
+    windows = _Windows(pooling, counter, walk, lanes, adaptive)
+    for span, values, means in windows.each(source, result):
         total = Variable(constant(0, element, span.lanes))
         for tap in windows.taps():
-            total.value += tap.load(source)
+            total.value += tap.load(values)
         divisor = windows.divisor(counts_padding, override, element)
         if element.is_float:
-            result[span] = total.value / divisor
+            means[span] = total.value / divisor
         else:  # the lowest integer over -1 would trap
             negates = divisor == -1
-            result[span] = select(negates, -total.value, truncating_divide(total.value, select(negates, 1, divisor)))
+            means[span] = select(negates, -total.value, truncating_divide(total.value, select(negates, 1, divisor)))
 
 
 @kernel
@@ -288,43 +329,64 @@ def average_pool_backward(
     element: Type,
     counter: Type,
     walk: str,
+    lanes: int,
     adaptive: bool,
 ) -> None:
     """Tasks take whole planes, since windows overlap."""
-    windows = _Windows(pooling, element, counter, walk, adaptive)
-    for span in windows:
+    windows = _Windows(pooling, counter, walk, lanes, adaptive)
+    for span, grads, sums in windows.each(grad, result, backward=True):
         starts_plane = (windows.z | windows.y | windows.x) == 0
         with when(starts_plane if windows.along_width else starts_plane & (windows.channels.start == 0)):
-            _clear(result + windows.plane, pooling.volume * windows.inner)
-        share = grad[span] / windows.divisor(counts_padding, override, element)
+            _clear(sums + windows.plane, pooling.volume * windows.inner)
+        share = grads[span] / windows.divisor(counts_padding, override, element)
         for tap in windows.taps():
-            tap.add(result, share)
+            tap.add(sums, share)
 
 
 def _outer_and_inner(layout: Layout, dims: int) -> tuple[int, int]:
     return (math.prod(layout.shape[:-dims]), 1) if layout.contiguous else layout.shape[:2]  # type: ignore[return-value]
 
 
-def _cut(input: Layout, windows: Sequence[Window], whole_planes: bool = False) -> tuple[int, Table, dict[str, Any]]:
-    """The task count, the `Pooling`, and the compile-time parameters that the kernels share."""
-    outer, inner = _outer_and_inner(input, len(windows))
-    adaptive = any(each.adaptive for each in windows)
-    depth, height, width = axes = [Window(1, 1)] * (3 - len(windows)) + list(windows)
-    volume, unit = math.prod(each.size for each in axes), depth.outputs * height.outputs
+def _walk(input: Layout, windows: Sequence[Window], counter: Type, backward: bool) -> tuple[str, int]:
+    """The walk and its lanes. Across channels or planes, several vectors at a time share the cost of the loops."""
+    element, (planes, inner), width = input.dtype.element, _outer_and_inner(input, len(windows)), windows[-1]
+    lanes = min(vector_lanes(element), vector_lanes(counter))
     if inner > 1:
-        walk = "channels"
-    elif adaptive or width.outputs < 3:
+        return "channels", max(lanes, math.gcd(inner, 32, 4 * lanes))
+    if any(each.adaptive for each in windows) or width.outputs < 3:
         walk = "single"
     else:
         walk = {1: "adjacent", 2: "alternate"}.get(width.stride, "strided")
-    work = max(width.outputs * inner * math.prod(each.taps for each in axes), volume * inner // unit, 1)
-    block = even_block(outer * unit, max(2 * GRAIN // work, outer * unit // 1024), unit if whole_planes else 1)
-    table = Table(field for each in axes for field in each)
-    pooling = Pooling(axes=table, inner=inner, volume=volume, rows=outer * unit, block=block)
+    # Transposing pays unless the rows are long and each input is read once.
+    if walk == "alternate" and width.outputs >= 4 * lanes and width.taps == 2 and not backward:
+        return walk, lanes
+    plane_bytes = math.prod(max(each.size, each.outputs) for each in windows) * element.size
+    if element in (float32, float64) and planes >= lanes and lanes * plane_bytes <= _MOST_STAGED_BYTES:
+        doubles = lanes < 16 and planes >= 8 * lanes and 2 * lanes * plane_bytes <= cache_bytes()
+        return "planes", lanes * (1 + doubles)
+    return walk, 1 if walk == "single" else lanes
+
+
+def _cut(input: Layout, windows: Sequence[Window], backward: bool = False) -> tuple[int, Table, dict[str, Any]]:
+    """The task count, the `Pooling`, and the parameters of the launch that the kernels share."""
+    outer, inner = _outer_and_inner(input, len(windows))
+    depth, height, width = axes = [Window(1, 1)] * (3 - len(windows)) + list(windows)
+    volume, unit = math.prod(each.size for each in axes), depth.outputs * height.outputs
     reach = volume + 2 * width.padding + 64 * width.stride + width.taps * width.dilation
-    counter = int32 if reach < 1 << 31 else int64
-    fixed = {"element": input.dtype.element, "counter": counter, "walk": walk, "adaptive": adaptive}
-    return ceiling(outer * unit, block), pooling.table(), fixed
+    counter, adaptive = int32 if reach < 1 << 31 else int64, any(each.adaptive for each in windows)
+    walk, lanes = _walk(input, windows, counter, backward)
+    fixed = {"element": input.dtype.element, "counter": counter, "walk": walk, "lanes": lanes, "adaptive": adaptive}
+    work = max(width.outputs * inner * math.prod(each.taps for each in axes), volume * inner // unit, 1)
+    block = even_block(outer * unit, max(2 * GRAIN // work, outer * unit // 1024), unit if backward else 1)
+    pooling = Pooling(axes=Table(field for each in axes for field in each), inner=inner, volume=volume, planes=outer)
+    pooling.results = unit * width.outputs
+    if walk != "planes":
+        pooling.rows, pooling.block, pooling.places = outer * unit, block, 0
+        return ceiling(outer * unit, block), pooling.table(), fixed
+    pooling.rows, pooling.block, pooling.places = unit, even_block(outer, block // unit, lanes), grid((_PLACES, lanes))
+    # Room for the input, the results, indices twice as wide, and a last vector that is read too wide.
+    fixed["scratch"] = (volume + 3 * pooling.results + 2) * lanes * input.dtype.itemsize
+    return ceiling(outer, pooling.block), pooling.table(), fixed
 
 
 def plan_max(input: Layout, windows: Sequence[Window], indices: Layout | None) -> Run:
@@ -346,7 +408,7 @@ def plan_max_backward(input: Layout, dims: int, indices: Layout) -> Run:
 
 def plan_average(input: Layout, windows: Sequence[Window], counts_padding: bool, override: int, backward: bool) -> Run:
     """`input` is the layout of what is pooled, in either direction. An `override` of zero is none."""
-    tasks, pooling, fixed = _cut(input, windows, whole_planes=backward)
+    tasks, pooling, fixed = _cut(input, windows, backward)
     return prepare(
         average_pool_backward if backward else average_pool, tasks, pooling, counts_padding, override, **fixed
     )

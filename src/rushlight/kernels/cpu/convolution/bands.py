@@ -59,9 +59,10 @@ class Banded(Record):
         for bound in {ceiling(most, parts) for parts in (1, 2, 3, 4, 6, 8, 12, 16, 32)}:
             windows = self.cut(bound, multiple)
             for block in {ceiling(panels, parts) * panel for parts in (1, 2, 4, threads, 2 * threads)}:
-                tasks = groups * self.bands * ceiling(self.filters, block)
+                blocks = ceiling(self.filters, block)
+                tasks = groups * self.bands * blocks
                 full = cost(windows, min(block, self.filters)) + _TASK_COST
-                mean = cost(ceiling(total, self.bands), ceiling(self.filters, ceiling(self.filters, block))) + _TASK_COST
+                mean = cost(ceiling(total, self.bands), ceiling(self.filters, blocks)) + _TASK_COST
                 # Threads never run quite in step, so the last one is left alone with a part of a task.
                 time = (ceiling(tasks, threads) - 1) * mean + (1 + 0.15 * (threads > 1)) * full
                 choices.append((time, tasks, bound, block))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from rushlight.codegen import (
     Field,
     Indices,
@@ -11,6 +13,7 @@ from rushlight.codegen import (
     Type,
     Variable,
     at_most,
+    blocks,
     constant,
     fma,
     int64,
@@ -21,9 +24,9 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.kernels.cpu.convolution.bands import Band, Regions, Share, Summed, summing_parts
-from rushlight.kernels.cpu.convolution.direct import Phase, Phased
+from rushlight.kernels.cpu.convolution.direct import Phased
 from rushlight.kernels.cpu.convolution.frames import Frame
-from rushlight.kernels.cpu.convolution.geometry import Problem, grid
+from rushlight.kernels.cpu.convolution.geometry import Problem, grid, runs_of
 from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, masked_unless, rows_to_lanes
 from rushlight.kernels.cpu.convolution.staging import finish_band, place, stage_pixels, unstage_pixels
 from rushlight.kernels.cpu.convolution.tile import Offsets
@@ -35,6 +38,8 @@ from rushlight.runtime.layouts import Layout
 
 # Independent sums hide the latency of the additions.
 _PIXELS, _TAPS = 8, 9
+# A longer run's weights would not fit in registers beside the sums.
+_LONGEST_RUN = 3
 
 
 def suits(problem: Problem) -> bool:
@@ -42,11 +47,32 @@ def suits(problem: Problem) -> bool:
 
 
 class Filtering(Phased):
-    """A task takes `filters` of the `channels`."""
+    """A task takes `filters` of the `channels`. A step goes from one window of a row to the next.
+
+    A phase is a table: where its results start, where the runs of each length start and end in the table, and then
+    each run's offsets in the window and in the weights.
+    """
 
     taps: Field
     places: Field
     weights: Field
+    source_corners: Field
+    target_corners: Field
+    source_step: Field
+    target_step: Field
+
+
+def _add_runs(work: Filtering, runs: Pointer, sums: list[Variable], windows: Pointer, weights: Pointer) -> None:
+    """Each pixel is loaded once for all the windows of a run that read it."""
+    span, step, pitch = Span(0, vector_lanes(windows.type)), work.source_step, work.filters
+    for length in range(1, _LONGEST_RUN + 1):
+        for entry in loop(runs[length], runs[length + 1], 2):
+            factors = [(weights + (runs[entry + 1] + tap * pitch))[span] for tap in range(length)]
+            for pixel in range(len(sums) + length - 1):
+                value = (windows + (runs[entry] + pixel * step))[span]
+                for tap, factor in enumerate(factors):
+                    if 0 <= pixel - tap < len(sums):
+                        sums[pixel - tap].value = fma(value, factor, sums[pixel - tap].value)
 
 
 @kernel
@@ -68,25 +94,22 @@ def depthwise(
     weights, results = staged + work.weights, place(targets, band, out, first, staged + work.results)
     rows_to_lanes(weights, Pointer.at(work.places, int64), weight + first * taps, taps, count, taps, element=element)
     stage_pixels(sources, work, number, staged, source, first, count, element=element)
-    for _, phase in work.each_phase():
-        places, corners, offsets, rows = (Pointer.at(getattr(phase, name), int64) for name in Offsets.fields())
-        written, own_taps = results + phase.start, phase.taps
-        for start in loop(0, band.windows, _PIXELS):
-            pixels = [at_most(start + pixel, band.windows - 1) for pixel in range(_PIXELS)]
-            windows = [staged + corners[pixel] for pixel in pixels]
-            for lane in loop(0, count, lanes):
-                opening = Variable(constant(0, element, lanes))
-                with when(bias.address != 0):
-                    opening.value = bias[Span(first + lane, lanes, count - lane)]
-                sums = [Variable(opening.value) for _ in pixels]
-                for tap in loop(own_taps):
-                    factor, span = weights[Span(rows[tap] + lane, lanes)], Span(offsets[tap] + lane, lanes)
-                    for total, window in zip(sums, windows):
-                        total.value = fma(window[span], factor, total.value)
-                for masked in masked_unless((lane + lanes <= count) | (targets.in_place == 0)):
-                    span = Span(lane, lanes, count - lane if masked else None)
-                    for total, pixel in zip(sums, pixels):
-                        (written + places[pixel])[span] = total.value
+    corners, places = (Pointer.at(each, int64) for each in (work.source_corners, work.target_corners))
+    for phase in loop(work.phase_count):
+        runs = Pointer.at(Pointer.at(work.phases, int64)[phase], int64)
+        for row in loop(0, band.windows, band.columns):
+            for column, pixels in blocks(band.columns, _PIXELS):
+                windows, written = staged + corners[row + column], results + (runs[0] + places[row + column])
+                for lane in loop(0, count, lanes):
+                    opening = Variable(constant(0, element, lanes))
+                    with when(bias.address != 0):
+                        opening.value = bias[Span(first + lane, lanes, count - lane)]
+                    sums = [Variable(opening.value) for _ in range(_PIXELS)]
+                    _add_runs(work, runs, sums, windows + lane, weights + lane)
+                    for masked in masked_unless((lane + lanes <= count) | (targets.in_place == 0)):
+                        span = Span(lane, lanes, count - lane if masked else None)
+                        for pixel, total in reversed([*enumerate(sums)]):  # those past the row's end are overwritten
+                            (written + at_most(pixel, pixels - 1) * work.target_step)[span] = total.value
     unstage_pixels(targets, work, number, results, out, first, count, element=element)
     finish_band(targets, work, number, first, count, epilogue)
 
@@ -143,6 +166,20 @@ def _blocking(problem: Problem) -> tuple[int, int]:
     return block, max(most, min(problem.columns.positions, 256) * (problem.rows.reach - 1) // problem.rows.step)
 
 
+def _phases(problem: Problem, sources: Frame, targets: Frame, pitch: int) -> tuple[Table, Table]:
+    """The table of the phases, and where each tap's weights go so that those of a run follow one another."""
+    phases, order = [], dict[int, int]()
+    for row, column, taps in problem.phases():
+        by_length: list[list[int]] = [[] for _ in range(_LONGEST_RUN)]
+        for down, line in itertools.groupby(taps, key=lambda tap: tap[1]):
+            for run in runs_of([(tap, across) for tap, _, across in line], problem.columns.step, _LONGEST_RUN):
+                by_length[len(run) - 1] += sources.offset(down, run[0][1]), len(order) * pitch
+                order.update({tap: number for number, (tap, _) in enumerate(run, len(order))})
+        bounds = itertools.accumulate(map(len, by_length), initial=_LONGEST_RUN + 2)
+        phases.append(Table([targets.offset(row, column), *bounds, *itertools.chain(*by_length)]))
+    return Table(phases), Table(order.get(tap, len(order)) * pitch for tap in range(problem.taps))
+
+
 def plan(problem: Problem) -> Method:
     (pitch, most), work = _blocking(problem), Filtering.of(problem)
     work.channels, work.filters, work.channel_block, work.taps = problem.groups, pitch, pitch, problem.taps
@@ -155,19 +192,11 @@ def plan(problem: Problem) -> Method:
     sources, targets = Frame.reading(work, problem).as_pixels(pitch), Frame.writing(work, problem)
     if problem.target.strides.planar or targets.pads:
         targets.as_pixels(pitch)
-    work.phases = Table(
-        Phase(
-            out_rows=targets.corners(work),
-            left_rows=sources.corners(work),
-            left_steps=Table(sources.offset(down, across) for _, down, across in taps),
-            right_steps=Table(number * pitch for number, _, _ in taps),
-            taps=len(taps),
-            start=targets.offset(row, column),
-        ).table()
-        for row, column, taps in problem.phases()
-    )
-    regions, work.places = Regions(problem.element), grid((problem.taps, pitch))
-    regions.take(sources.size)
+    work.source_corners, work.target_corners = sources.corners(work), targets.corners(work)
+    work.source_step, work.target_step = (each.offset(0, each.column_scale) for each in (sources, targets))
+    work.phases, work.places = _phases(problem, sources, targets, pitch)
+    regions = Regions(problem.element)
+    regions.take(sources.size + (_PIXELS - 1) * work.source_step)
     work.results, work.weights = regions.take(targets.size), regions.take(problem.taps * pitch)
     leading = work.table(), sources.table(), targets.table()
     run = prepare(depthwise, tasks, *leading, scratch=regions.nbytes, element=problem.element)

@@ -7,10 +7,11 @@ the same taps, so nothing is scattered and no inserted zero is multiplied.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rushlight.codegen import Table, vector_lanes
-from rushlight.kernels.cpu.iteration import ceiling
+from rushlight.kernels.cpu.iteration import ceiling, even_block
 from rushlight.kernels.formulas import Window
 from rushlight.runtime.layouts import Layout, Shape
 
@@ -47,6 +48,16 @@ class Sweep(NamedTuple):
     @property
     def reach(self) -> int:
         return 1 + max((place for phase in self.phases for _, place in phase), default=0)
+
+
+def runs_of(taps: Sequence[Tap], step: int, longest: int) -> Iterator[list[Tap]]:
+    """Deal taps into runs that lie a step apart, in which neighbouring windows read the same pixels."""
+    chains: dict[int, list[Tap]] = {}  # by where their next tap would lie
+    for tap, place in sorted(taps, key=lambda each: each[1]):
+        chains[place + step] = [*chains.pop(place, []), (tap, place)]
+    for chain in chains.values():
+        length = even_block(len(chain), longest)
+        yield from (chain[start : start + length] for start in range(0, len(chain), length))
 
 
 class Strides(NamedTuple):

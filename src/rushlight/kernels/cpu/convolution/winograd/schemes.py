@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from rushlight.kernels.cpu.convolution.geometry import Sweep, Tap
-from rushlight.kernels.cpu.iteration import even_block
+from rushlight.kernels.cpu.convolution.geometry import Sweep, Tap, runs_of
 
 # More points would magnify rounding further. These are closer to 1 than the usual whole numbers, which helps too.
 _PAIRS = (0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5))
@@ -35,15 +34,6 @@ class Scheme(NamedTuple):
 
     def terms_of(self, product: int) -> range:
         return range(self.bounds[product], self.bounds[product + 1])
-
-
-def _runs(taps: Sequence[Tap], step: int, longest: int) -> Iterator[list[Tap]]:
-    chains: dict[int, list[Tap]] = {}  # by where their next tap would lie
-    for tap, place in sorted(taps, key=lambda each: each[1]):
-        chains[place + step] = [*chains.pop(place, []), (tap, place)]
-    for chain in chains.values():
-        length = even_block(len(chain), longest)
-        yield from (chain[start : start + length] for start in range(0, len(chain), length))
 
 
 def _points(count: int) -> list[float]:
@@ -74,7 +64,7 @@ def _scheme(phases: tuple[tuple[Tap, ...], ...], step: int, reach: int, windows:
     pixels, size, results = (windows - 1) * step + reach, sum(map(len, phases)), windows * len(phases)
     inputs, taps, outputs, bounds = [], [], [], [0]
     for phase, own in enumerate(phases):
-        runs = sorted(_runs(own, step, MOST_POINTS + 1 - windows), key=len, reverse=True)
+        runs = sorted(runs_of(own, step, MOST_POINTS + 1 - windows), key=len, reverse=True)
         points = _points(windows + len(runs[0]) - 1)
         for point in points:
             # The results take the longest run's divisor, since their transform multiplies anyway.
