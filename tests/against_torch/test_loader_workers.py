@@ -25,7 +25,10 @@ def passes(library, streams, **options):
             return map(sample, range((11, 2, 7)[library.utils.data.get_worker_info().id]))
 
     library.manual_seed(5)
-    loader = library.utils.data.DataLoader(Stream() if streams else Indexed(), 2, not streams, num_workers=3, **options)
+    dataset = Stream() if streams else Indexed()
+    loader = library.utils.data.DataLoader(
+        dataset, 2, not streams, num_workers=3, multiprocessing_context="fork", **options
+    )
     return [[[each.tolist() for each in batch] for batch in loader] for _ in range(3)], library.rand(2).tolist()
 
 

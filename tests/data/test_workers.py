@@ -1,3 +1,4 @@
+import functools
 import gc
 import multiprocessing
 import os
@@ -13,6 +14,9 @@ from processes import start
 
 import rushlight as rl
 from rushlight.utils import data
+
+# A forked worker needs no pickle of its dataset, which can then be a lambda.
+forking = functools.partial(data.DataLoader, multiprocessing_context="fork")
 
 
 class Calling:
@@ -36,7 +40,7 @@ class Shards(data.IterableDataset):
 
 
 def loading(function, length=8, **options):
-    return data.DataLoader(Calling(function, length), **{"batch_size": None, "num_workers": 2, **options})
+    return forking(Calling(function, length), **{"batch_size": None, "num_workers": 2, **options})
 
 
 def listed(loader):
@@ -83,9 +87,9 @@ def test_kept_batches_and_finished_passes_hold_no_descriptors():
 
 @pytest.mark.parametrize("persistent", [False, True])
 def test_streams_take_turns_until_each_ends(persistent):
-    loader = data.DataLoader(Shards(), 2, num_workers=3, persistent_workers=persistent)
+    loader = forking(Shards(), 2, num_workers=3, persistent_workers=persistent)
     assert [listed(loader), listed(loader)] == [[[0, 1], [200, 201], [2, 3], [4]]] * 2
-    assert listed(data.DataLoader(Shards(), 3, num_workers=3, drop_last=True)) == [[0, 1, 2]]
+    assert listed(forking(Shards(), 3, num_workers=3, drop_last=True)) == [[0, 1, 2]]
     assert data.get_worker_info() is None
 
 
@@ -108,7 +112,7 @@ def test_prefetch_factor_bounds_what_is_asked_for():
 
 
 def test_without_order_a_slow_batch_is_overtaken():
-    release = multiprocessing.Event()
+    release = multiprocessing.get_context("fork").Event()
     batches = iter(loading(lambda n: n if n or not release.wait() else 0, in_order=False))
     early = [next(batches) for _ in range(6)]
     release.set()
