@@ -20,10 +20,11 @@ LIMIT = 1 << BITS
 LENGTH = LIMIT + 12_345
 PLACES = [0, LIMIT // 2 - 1, LIMIT // 2, LIMIT - 1, LIMIT, LENGTH - 1]
 
-_PRIME = 1021  # of pages in a period, so that an offset that is wrong by a power of two finds another value
-_FIXED, _WRITABLE = 0x10, mmap.PROT_READ | mmap.PROT_WRITE
+_BLOCK = 3 * allocator.HUGE_PAGE  # so that an offset that is wrong by a power of two finds another value
+_FIXED, _COLLAPSE, _WRITABLE = 0x10, 25, mmap.PROT_READ | mmap.PROT_WRITE
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.argtypes = [ctypes.c_ssize_t] * 2 + [ctypes.c_int] * 3 + [ctypes.c_ssize_t]
+_libc.madvise.argtypes = [ctypes.c_ssize_t] * 2 + [ctypes.c_int]
 _libc.mmap.restype, _libc.munmap.argtypes = ctypes.c_ssize_t, [ctypes.c_ssize_t] * 2
 
 
@@ -36,13 +37,16 @@ def _map(address, size, protection, flags, file=-1, offset=0):
 
 def _tiled(content, size, protection, own):
     """The address of `size` bytes that repeat `content`. The pages of the `own` ranges are private and writable."""
-    start, step = _map(0, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), len(content)
+    start, step = _map(0, size + allocator.HUGE_PAGE, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), len(content)
+    start += -start % allocator.HUGE_PAGE
     pages = {page for first, stop in own for page in range(first - first % mmap.PAGESIZE, stop, mmap.PAGESIZE)}
     with open(os.memfd_create("pattern"), "wb", buffering=0) as file:
         file.write(content)
         for offset in range(0, size, step):
             flags = mmap.MAP_SHARED | mmap.MAP_POPULATE | _FIXED
             _map(start + offset, min(step, size - offset), protection, flags, file.fileno())
+            if not offset:  # only advice: huge pages make the other mappings far cheaper
+                _libc.madvise(start, min(step, size), _COLLAPSE)
         for page in sorted(pages):
             _map(start + page, mmap.PAGESIZE, _WRITABLE, mmap.MAP_PRIVATE | _FIXED, file.fileno(), page % step)
     return start
@@ -61,7 +65,7 @@ def windows(length=LENGTH, reach=2048):
 
 def period(row_bytes):
     """How many rows to repeat."""
-    return _PRIME * mmap.PAGESIZE // math.gcd(row_bytes, mmap.PAGESIZE)
+    return _BLOCK // math.gcd(row_bytes, allocator.HUGE_PAGE)
 
 
 def repeating(pattern, shape, dim=0, writable=()):
