@@ -174,6 +174,14 @@ def check_forms(record, args, kwargs, expected):
         assert_matches(target, expected, record.tolerance)
 
 
+def check_repeats(record, case, dtype, args, kwargs, expected):
+    """An operator may learn its steps from a second call, here on other data, and replay them in a third."""
+    draw = functools.partial(Array.draw, random=np.random.default_rng(0), dtype=dtype)
+    other_args, other_kwargs = mapped(draw, Array, (case.args, case.kwargs))
+    record(*other_args, **other_kwargs)
+    assert_matches(record(*args, **kwargs), expected, 0)
+
+
 def check_case_gradients(record, case, random):
     inputs = {}
 
@@ -206,6 +214,7 @@ def check(record):
             np.testing.assert_equal(mapped(wide, rl.Tensor, (args, kwargs)), before, "an operand was changed")
             with warnings.catch_warnings(action="ignore"):
                 assert_matches(result, record.reference(*before[0], **before[1]), record.tolerance)
+            check_repeats(record, case, dtype, args, kwargs, result)
             if number == 0 and dtype == record.dtypes[0]:
                 check_forms(record, args, kwargs, result)
         if record.order:

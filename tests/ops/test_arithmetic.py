@@ -155,3 +155,9 @@ def test_generated_functions_pickle_by_name():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(rl.ones(3))
+
+
+def test_float_power_in_place_has_a_gradient():
+    x = rl.tensor([2.0], dtype=rl.float64, requires_grad=True)
+    x.clone().float_power_(3).backward()
+    assert x.grad.tolist() == [12]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Dims, as_sizes, function, wrap_dim
+from rushlight.ops.base import Dims, as_sizes, function, repeatable, wrap_dim
 from rushlight.ops.fourier import fourier, resized
 from rushlight.runtime import dtypes
 
@@ -62,72 +62,84 @@ def _transform(
 
 
 @function
+@repeatable
 def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The Fourier transform along one dimension."""
     return _transform(input, n, dim, norm, inverse=False)
 
 
 @function
+@repeatable
 def fft2(input: Tensor, s: Dims = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     """`fft` along two dimensions."""
     return _transform(input, s, dim, norm, inverse=False)
 
 
 @function
+@repeatable
 def fftn(input: Tensor, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     """`fft` along the given dimensions, or along all."""
     return _transform(input, s, dim, norm, inverse=False)
 
 
 @function
+@repeatable
 def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `fft`."""
     return _transform(input, n, dim, norm, inverse=True)
 
 
 @function
+@repeatable
 def ifft2(input: Tensor, s: Dims = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     """`ifft` along two dimensions."""
     return _transform(input, s, dim, norm, inverse=True)
 
 
 @function
+@repeatable
 def ifftn(input: Tensor, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     """`ifft` along the given dimensions, or along all."""
     return _transform(input, s, dim, norm, inverse=True)
 
 
 @function
+@repeatable
 def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The non-negative frequencies of the `fft` of a real signal."""
     return _transform(input, n, dim, norm, inverse=False, real="input")
 
 
 @function
+@repeatable
 def rfft2(input: Tensor, s: Dims = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     """`rfft` along two dimensions. Only the last is halved."""
     return _transform(input, s, dim, norm, inverse=False, real="input")
 
 
 @function
+@repeatable
 def rfftn(input: Tensor, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     """`rfft` along the given dimensions, or along all. Only the last is halved."""
     return _transform(input, s, dim, norm, inverse=False, real="input")
 
 
 @function
+@repeatable
 def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `rfft`. An odd length must be given as `n`."""
     return _transform(input, n, dim, norm, inverse=True, real="result")
 
 
 @function
+@repeatable
 def irfft2(input: Tensor, s: Dims = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     """`irfft` along two dimensions. Only the last is halved."""
     return _transform(input, s, dim, norm, inverse=True, real="result")
 
 
 @function
+@repeatable
 def irfftn(input: Tensor, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     """`irfft` along the given dimensions, or along all. Only the last is halved."""
     return _transform(input, s, dim, norm, inverse=True, real="result")

@@ -25,7 +25,8 @@ from rushlight.runtime.layouts import Layout, Shape, broadcast_shapes
 def _ordered_like(model: Layout, shape: Sequence[int]) -> Layout:
     """Heads that were split from one projection then merge again without a copy."""
     last = model.ndim - 1
-    return model.new(shape, None, [*(dim for dim in model.order() if dim != last), last])
+    order = model.order() if model.strides[last] == 1 or model.shape[last] == 1 else range(last)
+    return model.new(shape, None, [*(dim for dim in order if dim != last), last])
 
 
 class _Fused(Primitive):

@@ -150,6 +150,7 @@ def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
 
 
 @function
+@repeatable
 def full_like(input: Tensor, fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
     """`full` with the input's shape, dtype, device and memory order."""
     return make(None, _number(fill_value), input, **options)
@@ -182,6 +183,7 @@ def new_ones(input: Tensor, *sizes: Sizes, size: Sizes | None = None, **options:
 
 
 @method
+@repeatable
 def new_full(input: Tensor, size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
     """`full` with this tensor's dtype and device."""
     return make(as_sizes([size]), _number(fill_value), input, **options)

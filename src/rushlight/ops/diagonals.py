@@ -11,7 +11,7 @@ from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.core.views import View
 from rushlight.kernels import Kernels
-from rushlight.ops.base import Number, function, in_place, method, operator, wrap_dim
+from rushlight.ops.base import Number, function, in_place, method, operator, repeatable, wrap_dim
 from rushlight.ops.conversion import convert
 from rushlight.ops.creation import Options, make
 from rushlight.runtime import dtypes
@@ -78,12 +78,14 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
 
 @operator
+@repeatable
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with the elements above the given diagonal set to zero."""
     return _tril(input, -_FURTHEST, index(diagonal), out=out)
 
 
 @operator
+@repeatable
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with the elements below the given diagonal set to zero."""
     return _triu(input, index(diagonal), _FURTHEST, out=out)
@@ -129,6 +131,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 
 @operator
+@repeatable
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """The matrix with a vector on the given diagonal, or a copy of that diagonal of a matrix."""
     if input.ndim not in (1, 2):

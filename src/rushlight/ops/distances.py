@@ -10,7 +10,7 @@ from rushlight.core.modes import is_grad_enabled
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Reduction, function
+from rushlight.ops.base import Reduction, function, repeatable
 from rushlight.ops.products import sum_of_products
 from rushlight.ops.ranges import arange
 from rushlight.ops.reductions import SUM
@@ -77,6 +77,7 @@ def _squared_distances_by_matmul(x1: Tensor, x2: Tensor) -> Tensor:
 
 
 @function
+@repeatable
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0]) -> Tensor:
     """The `p`-norm distance from each row of `x1` to each row of `x2`.
 

@@ -74,6 +74,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
 
 
 @operator
+@repeatable
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather` in which the other dimensions broadcast. Without `dim`, both tensors are flattened."""
     check_long(indices)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import function
+from rushlight.ops.base import function, repeatable
 from rushlight.ops.ranges import arange
 from rushlight.ops.shapes import listed
 from rushlight.ops.slicing import cat, stack
@@ -15,6 +15,7 @@ __all__ = ["cartesian_prod", "combinations", "meshgrid", "vander"]
 
 
 @function
+@repeatable
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """A view of each vector that runs along its own dimension of a shared grid. "xy" swaps the first two dimensions."""
     vectors = listed(tensors)

@@ -145,6 +145,7 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 
 
 @operator
+@repeatable
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     _check_ranks(input, vec, 2, 1)
@@ -152,6 +153,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 
 
 @operator
+@repeatable
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The sum of the products of two vectors' elements."""
     _check_ranks(input, tensor, 1, 1)

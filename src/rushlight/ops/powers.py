@@ -106,7 +106,7 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number, *, out: Tenso
     if out is not None and out.dtype is not dtype:
         raise RuntimeError(f"the output has dtype {out.dtype} but the result requires dtype {dtype}")
     input, exponent = (each.to(dtype) if isinstance(each, Tensor) else each for each in (input, exponent))
-    return pow(input, exponent, out=out)
+    return pow.__wrapped__(input, exponent, out=out)  # the public form refuses `out` where gradients are recorded
 
 
 sqrt = unary(

@@ -9,7 +9,18 @@ from operator import index
 from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Number, Reduction, alias, as_sizes, function, in_place, operator, wrap_dim, wrap_dims
+from rushlight.ops.base import (
+    Number,
+    Reduction,
+    alias,
+    as_sizes,
+    function,
+    in_place,
+    operator,
+    repeatable,
+    wrap_dim,
+    wrap_dims,
+)
 from rushlight.ops.reductions import SUM
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import broadcast_shapes
@@ -38,6 +49,7 @@ def _check_ranks(**expected: tuple[Tensor, int]) -> None:
 
 
 @operator
+@repeatable
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The matrix of the products of each element of one vector with each of another."""
     _check_ranks(input=(input, 1), vec2=(vec2, 1))

@@ -220,15 +220,25 @@ def randint(
     return _filled(_made(as_sizes(given[-1:]), out, dtypes.int64, options), random_, *given[:-1], generator=generator)
 
 
+def _plain_like(input: Tensor, options: Options) -> Layout | None:
+    layout = input._layout
+    is_plain = not options and layout.contiguous and layout.dtype.is_floating_point and layout.dtype.itemsize > 1
+    return layout if is_plain else None
+
+
 @function
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`rand` with the input's shape, dtype, device and memory order."""
+    if layout := _plain_like(input, options):
+        return draw(_uniform, generator, 0.0, 1.0, layout=layout, stored=layout.dtype.element)
     return _filled(make(None, None, input, **options), uniform_, generator=generator)
 
 
 @function
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`randn` with the input's shape, dtype, device and memory order."""
+    if layout := _plain_like(input, options):
+        return draw(_normal_for(layout), generator, 0.0, 1.0, layout=layout)
     return _filled(make(None, None, input, **options), normal_, generator=generator)
 
 

@@ -16,6 +16,7 @@ from rushlight.ops.base import Sizes, as_sizes, method, operator, repeatable, wr
 from rushlight.ops.conversion import convert
 from rushlight.ops.creation import shape_from
 from rushlight.ops.formats import contiguous_format
+from rushlight.ops.views import reshape_copy
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, Shape
 
@@ -130,6 +131,7 @@ def _flipping(source: Layout, dims: tuple[int, ...]) -> dict[str, Any]:
 
 
 @operator
+@repeatable
 def flip(input: Tensor, *axes: Sizes, dims: Sizes | None = None) -> Tensor:
     """A copy with the given dimensions reversed."""
     return _flip(input, 0, **_flipping(input._layout, shape_from(axes, dims)))
@@ -168,6 +170,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 
 
 @operator
+@repeatable
 def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
     """A copy shifted along each dimension, wrapping around. With no dimensions it is shifted as if flattened."""
     layout, steps, axes = input._layout, as_sizes([shifts]), () if dims is None else as_sizes([dims])
@@ -186,9 +189,7 @@ def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
 def packed(view: Tensor, shape: Sequence[int]) -> Tensor:
     """A contiguous copy in another shape, which is no view of anything."""
     own = view._layout
-    result = _pack(view, 0, layout=own.new(own.shape), stretches=_unchanged(own.shape)).view(tuple(shape))
-    result._base = None
-    return result
+    return reshape_copy(_pack(view, 0, layout=own.new(own.shape), stretches=_unchanged(own.shape)), shape=tuple(shape))
 
 
 @method
@@ -205,6 +206,7 @@ def repeat(input: Tensor, *sizes: Sizes, repeats: Sizes | None = None) -> Tensor
 
 
 @operator
+@repeatable
 def tile(input: Tensor, *sizes: Sizes, dims: Sizes | None = None) -> Tensor:
     """`repeat`, where missing leading counts are 1."""
     counts = shape_from(sizes, dims)
@@ -228,6 +230,7 @@ def _repeated_positions(repeats: Tensor, output_size: int | None) -> Tensor:
 
 
 @operator
+@repeatable
 def repeat_interleave(
     input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:

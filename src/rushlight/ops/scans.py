@@ -137,6 +137,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Ten
 
 
 @operator
+@repeatable
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running product along a dimension. Integers and booleans give int64."""
     input, dtype = accumulated(input, dtype)

@@ -67,7 +67,7 @@ def _reduced(input: Tensor, values: Tensor, index: Tensor, where: dict[str, Any]
         raise RuntimeError(f"reduce must be one of {', '.join(_COMBINE)}, but got {reduce!r}")
     if not isinstance(values, Tensor):
         raise TypeError("the source must be a Tensor")
-    combine, element, start = _COMBINE[reduce], input.dtype.element, at_least_vector(input)
+    combine, element, start = _COMBINE[reduce], input.dtype.element, at_least_vector(input).contiguous()
     if element.is_complex and reduce in ("amax", "amin"):
         raise NotImplementedError(f"complex numbers have no order, but got {input.dtype}")
     if not own:

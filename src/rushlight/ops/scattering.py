@@ -27,6 +27,11 @@ def _written(
     return result if out is None else out.copy_(result)
 
 
+def _start(input: Tensor, out: Tensor | None) -> Tensor:
+    """A new result is contiguous, as in PyTorch, so that programs can call `view` on it."""
+    return input if out is not None or input._layout.contiguous else input.contiguous()
+
+
 def as_elements(input: Tensor, dim: int, index: Tensor, source: Any) -> tuple[Any, Tensor, dict[str, Any]]:
     """The values, index and attributes for a source that has an element for each entry of the index."""
     ndim = input._layout.ndim or 1
@@ -84,7 +89,7 @@ def scatter(
     if reduce not in (None, "add", "multiply"):
         raise RuntimeError(f"reduce argument must be either add or multiply, but got {reduce!r}")
     values, index, where = as_elements(input, dim, index, value if src is None else src)
-    return _written(input, values, index, reduce or "assign", where, out)
+    return _written(_start(input, out), values, index, reduce or "assign", where, out)
 
 
 @operator
@@ -93,7 +98,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Ten
     if not isinstance(src, Tensor):
         raise TypeError("src must be a Tensor")
     values, index, where = as_elements(input, dim, index, src)
-    return _written(input, values, index, "add", where, out)
+    return _written(_start(input, out), values, index, "add", where, out)
 
 
 @operator
@@ -102,7 +107,8 @@ def index_add(
 ) -> Tensor:
     """A copy with each slice of `source`, times `alpha`, added to the slice along `dim` that `index` names."""
     values, index, where = as_slices(input, dim, index, source)
-    return _written(input, values if alpha == 1 else (values * alpha).to(values.dtype), index, "add", where, out)
+    values = values if alpha == 1 else (values * alpha).to(values.dtype)
+    return _written(_start(input, out), values, index, "add", where, out)
 
 
 @operator
@@ -110,7 +116,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, *, out: T
     """A copy in which each slice of `source` replaces the slice along `dim` that `index` names."""
     check_long(index)
     values, index, where = as_slices(input, dim, index, source, IndexError)
-    return _written(input, values, index, "assign", where, out)
+    return _written(_start(input, out), values, index, "assign", where, out)
 
 
 @operator

@@ -93,6 +93,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
 
 
 @operator
+@repeatable
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> NamedResult:
     """The `k`th smallest `values` along a dimension, counting from 1, and their `indices`."""
     (dim, length), k = axis_of(input, dim), as_integer(k)

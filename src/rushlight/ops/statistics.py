@@ -151,6 +151,7 @@ _prod = Reduction("prod", PRODUCT, lambda x: x, _product_of_others)
 
 
 @operator
+@repeatable
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The product along a dimension, or of all elements. Integers and booleans give int64."""
     input, dtype = accumulated(input, dtype)

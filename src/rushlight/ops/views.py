@@ -129,13 +129,13 @@ class Expand(View):
         return (grad,)
 
 
-aliased, _reshape, _reshape_copy, _squeeze, _unsqueeze = Alias(), Reshape(), ReshapeCopy(), Squeeze(), Unsqueeze()
+aliased, _reshape, reshape_copy, _squeeze, _unsqueeze = Alias(), Reshape(), ReshapeCopy(), Squeeze(), Unsqueeze()
 _permute, _transpose, _t, _expand = Permute(), Transpose(), Transpose("t"), Expand()
 
 
 def _reshaped(input: Tensor, shape: Shape) -> Tensor:
     viewed = _reshape(input, shape=shape)
-    return _reshape_copy(input.contiguous(), shape=shape) if viewed is None else viewed
+    return reshape_copy(input.contiguous(), shape=shape) if viewed is None else viewed
 
 
 @operator

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Sizes, expand_setting, function
+from rushlight.ops.base import Sizes, expand_setting, function, repeatable
 from rushlight.ops.padding import pad
 from rushlight.ops.rearranging import packed
 from rushlight.ops.windows import Window, overlap_add, slide
@@ -31,6 +31,7 @@ def _batched(input: Tensor, ndim: int) -> Tensor:
 
 
 @function
+@repeatable
 def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
     """The patches of images (N, C, H, W) as columns: (N, C * patch area, number of patches)."""
     (windows, rows, columns), images = _patches(kernel_size, dilation, padding, stride), _batched(input, 4)

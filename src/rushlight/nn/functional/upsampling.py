@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Sizes, as_sizes, function
+from rushlight.ops.base import Sizes, as_sizes, function, repeatable
 from rushlight.ops.packing import computed_dtype, packed
 from rushlight.ops.pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
 from rushlight.ops.resampling import Filter, resample
@@ -82,6 +82,7 @@ def _resized(input: Tensor, sizes: Sequence[int], factors: Sequence[float | None
 
 
 @function
+@repeatable
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
