@@ -163,11 +163,15 @@ def test_big_endian_files():
     assert loaded(zipped(parts)).tolist() == [1.5, -2]
 
 
-def test_checksums_are_right_checked_and_optional():
-    content = saved(rl.arange(1 << 20))
+def test_checksums_are_right_checked_and_optional(tmp_path):
+    content = saved(rl.arange(1_000_003))
     assert zipfile.ZipFile(io.BytesIO(content)).testzip() is None
-    with pytest.raises(BadFileError, match="'data/0' does not match its checksum"):
-        loaded(content[:5_000_000] + b"\xff" + content[5_000_001:])
+    (tmp_path / "whole.pt").write_bytes(content)
+    assert rl.equal(rl.load(tmp_path / "whole.pt"), rl.arange(1_000_003))
+    (tmp_path / "damaged.pt").write_bytes(damaged := content[:5_000_005] + b"\xff" + content[5_000_006:])
+    for file in (tmp_path / "damaged.pt", io.BytesIO(damaged)):
+        with pytest.raises(BadFileError, match="'data/0' does not match its checksum"):
+            rl.load(file)
     serialization.set_crc32_options(False)
     try:
         content = saved(rl.ones(2))
@@ -222,3 +226,10 @@ def test_running_out_of_room_leaves_the_previous_file(tmp_path):
     assert "a.pt" in run(code)
     assert rl.load(tmp_path / "a.pt").tolist() == [1, 1] and sorted(os.listdir(tmp_path)) == ["a.pt", "at_exit.pt"]
     assert rl.load(tmp_path / "at_exit.pt").shape == (1 << 20,)
+
+
+def test_the_fields_for_records_past_4_gb(monkeypatch):
+    monkeypatch.setattr(serialization.container, "_WIDE_FROM", 100)
+    content = saved([rl.arange(50), rl.ones(1)])
+    assert zipfile.ZipFile(io.BytesIO(content)).getinfo("archive/data/0").extra[:4] == struct.pack("<2H", 1, 24)
+    assert [each.sum() for each in loaded(content)] == [1225, 1]

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 import zipfile
+import zlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 from rushlight.runtime.storage import Storage
-from rushlight.serialization.files import BadFileError, Checksum, Source, filled, write_all
+from rushlight.serialization.files import BadFileError, Source, filled, started, write_all
 
 _ALIGNMENT = 64
 _MOST_EXPANSION, _FREE_EXPANSION = 100, 4 << 20  # of compressed records: a factor, and bytes on top
 _ROOTS = ("model.json", "data.pkl")
 _LOCAL = struct.Struct("<4s5H3I2H")
-_TOO_LARGE = 0xFFFFFFFF  # in a 32-bit field: the value is in the zip64 field
+_WIDE_FROM = _TOO_LARGE = 0xFFFFFFFF  # in a 32-bit field: the value is in the zip64 field
 _VERSION, _FLAGS, _FIRST_DAY = 45, 0x0808, 0x21  # zip64; UTF-8 names, and sizes after the data; 1 January 1980
 
 _sums_records = True
@@ -88,9 +90,9 @@ class Container:
 
 
 def _directory_entry(name: bytes, crc: int, size: int, position: int) -> bytes:
-    wide = [value for value in (size, size, position) if value >= _TOO_LARGE]
+    wide = [value for value in (size, size, position) if value >= _WIDE_FROM]
     extra = struct.pack(f"<2H{len(wide)}Q", 1, 8 * len(wide), *wide) if wide else b""
-    size, position = min(size, _TOO_LARGE), min(position, _TOO_LARGE)
+    size, position = (each if each < _WIDE_FROM else _TOO_LARGE for each in (size, position))
     fields = (
         _VERSION,
         _VERSION,
@@ -125,16 +127,15 @@ def write_container(stream: IO[bytes], records: Mapping[str, bytes | Storage], a
     with ThreadPoolExecutor(1) as helper:
         for key, record in records.items():
             name, content = f"archive/{key}".encode(), record.memory() if isinstance(record, Storage) else record
-            is_wide, checksum = len(content) >= _TOO_LARGE, Checksum(helper)
+            is_wide, sums = len(content) >= _WIDE_FROM, _sums_records or always_sums
             extra = struct.pack("<2H2Q", 1, 16, 0, 0) if is_wide else b""
             padding = -(position + _LOCAL.size + len(name) + len(extra) + 4) % _ALIGNMENT
             extra += struct.pack("<2sH", b"FB", padding) + b"Z" * padding
             header = _LOCAL.pack(b"PK\3\4", _VERSION, _FLAGS, 0, 0, _FIRST_DAY, 0, 0, 0, len(name), len(extra))
-            if _sums_records or always_sums:
-                checksum.add(memoryview(content))
+            checksum = started(helper, functools.partial(zlib.crc32, content), len(content)) if sums else lambda: 0
             write_all(stream, header + name + extra)
             write_all(stream, content)
-            crc = checksum.result()
+            crc = checksum()
             footer = struct.pack("<4sI2Q" if is_wide else "<4s3I", b"PK\7\x08", crc, len(content), len(content))
             write_all(stream, footer)
             directory += _directory_entry(name, crc, len(content), position)

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
+import io
 import mmap
 import os
 import pickle
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, TypeAlias
 
 from rushlight.runtime import sharing
 from rushlight.runtime.allocator import OutOfMemoryError
+from rushlight.runtime.pool import get_num_threads
 from rushlight.runtime.storage import Storage
+from rushlight.serialization import checksums
 
 FileLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 PIECE = 1 << 21  # bytes read or written at once: few enough to be in the cache still when they are summed
+_MOST_READERS = 8  # threads
 _IMPOSTORS = {
     (b"version https://git-lfs",): "a Git LFS pointer, not the model itself: fetch it with `git lfs pull`",
     (b"<!doctype", b"<html", b"<head", b"<body", b"<?xml", b"<!--"): "an HTML page, not a model: download it again",
@@ -32,39 +37,22 @@ class BadFileError(RuntimeError, pickle.UnpicklingError):
     """A model file is damaged, is not one at all, or asks for something that is not allowed."""
 
 
-class Checksum:
-    """A running CRC-32. Long pieces are summed on a second thread, while the next is read or written."""
-
-    def __init__(self, helper: ThreadPoolExecutor) -> None:
-        self.helper, self.total = helper, 0
-        self.pending: Any = None
-
-    def _add(self, piece: memoryview) -> None:
-        self.total = zlib.crc32(piece, self.total)
-
-    def add(self, piece: memoryview) -> None:
-        if self.pending is None and len(piece) < PIECE:
-            return self._add(piece)
-        try:
-            self.pending = self.helper.submit(self._add, piece)
-        except RuntimeError:  # no thread starts once the interpreter is exiting, as in a save from `atexit`
-            self._add(piece)
-
-    def result(self) -> int:
-        if self.pending is not None:
-            self.pending.result()
-        return self.total
+def started(helpers: ThreadPoolExecutor, work: Callable[[], int], nbytes: int) -> Callable[[], int]:
+    """Start work on another thread if it is long. The result is what waits for it, or else does it."""
+    if nbytes >= PIECE:
+        with contextlib.suppress(RuntimeError):  # no thread starts while Python exits, as in a save from `atexit`
+            return helpers.submit(work).result
+    return work
 
 
 class Source:
     """A seekable stream, from its present position on. No memory is taken for bytes that it does not have."""
 
-    def __init__(self, stream: Any, helper: ThreadPoolExecutor, mapped: bool) -> None:
-        self.stream, self.helper, self.start = stream, helper, stream.tell()
+    def __init__(self, stream: Any, helpers: ThreadPoolExecutor, mapped: bool) -> None:
+        self.stream, self.helpers, self.start = stream, helpers, stream.tell()
         stream.seek(0, os.SEEK_END)
         self.end = stream.tell()
         self.mapped: Storage | None = None
-        self.latest: Storage | None = None  # kept, since after an error the helper may still be summing it
         if mapped and self.end:
             mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
             self.mapped = sharing.over_mapping(mapping, self.end, mapping)
@@ -90,13 +78,26 @@ class Source:
         self.require(position, nbytes)
         if self.mapped is not None and nbytes and position % alignment == 0:
             return Storage.borrowing(self.mapped.address + position, nbytes, self.mapped)
-        self.stream.seek(position)
-        storage = self.latest = Storage(nbytes)
-        checksum, memory = Checksum(self.helper), storage.memory()
-        for piece in filled(self.stream, memory):
-            if crc:
-                checksum.add(piece)
-        if checksum.result() != crc:
+        storage, total = Storage(nbytes), 0
+        if type(self.stream) is io.BufferedReader and type(self.stream.raw) is io.FileIO and nbytes > PIECE:
+            memory = storage.memory()
+
+            def read(start: int) -> int:
+                piece = memory[start : min(start + PIECE, storage.nbytes)]  # naming the storage keeps it alive
+                if os.preadv(self.stream.fileno(), [piece], position + start) != len(piece):
+                    raise BadFileError("it was cut short while it was being read")
+                return zlib.crc32(piece) if crc else 0
+
+            starts = range(0, nbytes, PIECE)
+            for start, result in [
+                (each, started(self.helpers, functools.partial(read, each), PIECE)) for each in starts
+            ]:
+                total = checksums.joined(total, result(), min(PIECE, nbytes - start))
+        else:
+            self.stream.seek(position)
+            for piece in filled(self.stream, storage.memory()):
+                total = zlib.crc32(piece, total) if crc else 0
+        if total != crc:
             raise BadFileError(f"it is damaged: the record {name!r} does not match its checksum")
         return storage
 
@@ -142,13 +143,16 @@ def reading(operation: str, file: Any, mapped: bool = False, trusted: bool = Fal
     """Open a file. What goes wrong with its contents comes out as a `BadFileError` that names it."""
     if mapped and not is_path(file):
         raise ValueError(f"{operation}(): mmap=True needs a file's path, but got {type(file).__name__}")
-    with open(file, "rb") if is_path(file) else contextlib.nullcontext(file) as stream, ThreadPoolExecutor(1) as helper:
+    with (
+        open(file, "rb") if is_path(file) else contextlib.nullcontext(file) as stream,
+        ThreadPoolExecutor(min(get_num_threads(), _MOST_READERS)) as helpers,
+    ):
         if not hasattr(stream, "seek") or not getattr(stream, "seekable", lambda: True)():
             raise TypeError(f"{operation}(): expected a path or a seekable binary file, but got {type(file).__name__}")
         if isinstance(stream.read(0), str):
             raise TypeError(f"{operation}(): the file is open as text: open it with mode 'rb'")
         name = getattr(stream, "name", None) or f"the {type(stream).__name__}"
-        source = Source(stream, helper, mapped)
+        source = Source(stream, helpers, mapped)
         try:
             yield source
         except (MemoryError, OutOfMemoryError):
