@@ -82,6 +82,7 @@ def _public(definition: Callable[..., Any], name: str) -> Any:
     public.__name__ = public.__qualname__ = name
     vars(public)["_never_in_kernels"] = True  # or its tables, which change with use, would be part of kernels' keys
     exported = replaying(public) if hasattr(definition, "is_repeatable") else public
+    vars(exported)["is_operator"] = True
     return exported
 
 
