@@ -1,4 +1,4 @@
-"""Files written by PyTorch 1.0 to 2.13, each with the values that its writer had, and ways to alter them."""
+"""Files written by PyTorch 1.0 to 2.13 and by rushlight, each with its writer's values, and ways to alter them."""
 
 import io
 import json

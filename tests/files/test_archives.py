@@ -115,6 +115,12 @@ def test_version_6_without_its_module_tree():
         module(rl.ones(1))
 
 
+def test_version_6_with_its_module_tree_in_a_pickle():
+    path = fixture("mlp_traced_pt13")
+    parts = {**records(path.read_bytes()), "constants.pkl": None, "model.json": '{"protoVersion": "6"}'}
+    check(opened(zipped(parts)), path)
+
+
 def test_opaque_records_survive_and_refuse_to_run():
     opaque = {"caffe2Nets": [{"name": "net"}], "pickleArena": {"key": "tensors/1"}, "cppArena": {"key": "cpp/a"}}
     parts = records(

@@ -118,7 +118,12 @@ def test_map_location():
     content = zipped({**parts, "data.pkl": parts["data.pkl"].replace(b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:7")})
     with pytest.raises(RuntimeError, match="cuda:7.*map_location='cpu'"):
         loaded(content)
-    for location in ("cpu", rl.device("cpu"), {"cuda:7": "cpu"}, lambda storage, name: storage):
+    for location in (
+        "cpu",
+        rl.device("cpu"),
+        {"cuda:7": "cpu"},
+        lambda storage, name: serialization.default_restore_location(storage, "cpu"),
+    ):
         assert loaded(content, map_location=location)["x"].tolist() == [1, 1]
     assert loaded(content, map_location="meta")["x"].is_meta
     assert loaded(saved(rl.ones(1)), map_location=lambda storage, name: None).item() == 1

@@ -220,6 +220,24 @@ def test_scripted_control_flow_runs_but_is_not_saved(function, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_loaded_module_is_traced_as_part_of_another():
+    model, x = nn.Sequential(reloaded(jit.trace(Attention(), rl.ones(1, 2, 6))), nn.Tanh()), rl.randn(3, 4, 6)
+    same(reloaded(jit.trace(model, rl.ones(1, 2, 6)))(x), model(x))
+
+
+def test_a_subclass_of_script_module_and_the_markers():
+    class Model(jit.ScriptModule):
+        @jit.script_method
+        def forward(self, x):
+            return jit.wait(jit.fork(self.helper, x)) + jit.annotate(int, 1)
+
+        @jit.ignore(drop=False)
+        def helper(self, x):
+            return -x if jit.isinstance({"a": [x]}, dict[str, list[rl.Tensor]] | None) else x
+
+    assert Model()(rl.ones(1)) == reloaded(Model())(rl.ones(1)) == 0 and not jit.isinstance((1, 2), tuple[int, str])
+
+
 def test_what_an_archive_cannot_hold():
     with pytest.raises(TypeError, match="trace, script or load"):
         jit.save(nn.Linear(1, 1), io.BytesIO())

@@ -16,6 +16,7 @@ from rushlight.jit.markers import (
     ignore,
     interface,
     is_scripting,
+    isinstance,
     script_if_tracing,
     script_method,
     unused,

@@ -205,8 +205,9 @@ class Translator:
         return self.loop(node, lambda scope: iter(lambda: bool(test(scope)), False))
 
     def run_For(self, node: ast.For, needed: set[str]) -> Evaluate:
-        assign, values = self.target(node.target), self.expression(node.iter)
-        return self.loop(node, lambda scope: (assign(scope, each) for each in values(scope)))
+        over = node.iter if isinstance(node.iter, ast.Call) and dotted(node.iter.func) == "range" else self.refuse(node)
+        assign, bounds = self.target(node.target), self.evaluate_List(ast.List(over.args))
+        return self.loop(node, lambda scope: (assign(scope, each) for each in range(*bounds(scope))))
 
     def run_With(self, node: ast.With, needed: set[str]) -> Evaluate:
         item, body = node.items[0] if len(node.items) == 1 else self.refuse(node), self.block(node.body, needed)

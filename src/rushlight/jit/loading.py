@@ -79,7 +79,7 @@ class Loader:
         self.opaque: dict[str, bytes] = {}
 
     def load(self) -> RecursiveScriptModule:
-        with self.program.loading():
+        with self.program.loading(), rushlight.no_grad():
             try:
                 return self.from_description() if "model.json" in self.container else self.from_pickle()
             except Error as error:

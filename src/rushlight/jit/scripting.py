@@ -34,11 +34,17 @@ class Unsavable(RuntimeError):
     """A trace cannot hold what some scripted code does."""
 
 
+def _stand_in(argument: Any) -> Any:
+    """A saved trace cannot depend on contents, so those of a large activation need not be kept alive."""
+    if not isinstance(argument, Tensor):
+        return argument
+    is_large = argument.is_floating_point() and argument.layout is rushlight.strided and argument.numel() > 1 << 16
+    return argument.new_ones(()).expand(argument.shape) if is_large else argument.detach()
+
+
 def _remember(owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if "_example" not in vars(owner) and not tracer.is_tracing():
-        vars(owner)["_example"] = mapped(
-            lambda each: each.detach() if isinstance(each, Tensor) else each, (args, kwargs)
-        )
+        vars(owner)["_example"] = mapped(_stand_in, (args, kwargs))
 
 
 class ScriptFunction(Savable):
@@ -120,10 +126,9 @@ def _refuse(place: tuple[str, int], cause: str) -> NoReturn:
 
 
 def _check_flow(trace: Trace) -> None:
-    """A layer's own tests of shapes, and the user's checks, are kept as checks."""
+    """A layer's own tests of shapes, and the user's assertions about them, are kept as checks."""
     for place in trace.reads:
-        if not _is_a_check(*place):
-            _refuse(place, "reads a tensor's contents into Python")
+        _refuse(place, "reads a tensor's contents into Python")
     for step in trace.steps:
         is_flow = isinstance(step, Guard) and step.use != "number" and not step.place[0].startswith(_OWN_FOLDER)
         if isinstance(step, Guard) and is_flow and not _is_a_check(*step.place):

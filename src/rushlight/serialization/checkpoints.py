@@ -61,6 +61,11 @@ def check_location(operation: str, map_location: Any) -> None:
         devices.resolve(map_location)
 
 
+def default_restore_location(storage: Any, location: str) -> Any:
+    """A storage on the named device. It serves a `map_location` function."""
+    return storage.to(device=location)
+
+
 def _refuse_archive(container: Container) -> None:
     raise BadFileError("it is a TorchScript archive, not a checkpoint: open it with jit.load")
 

@@ -38,7 +38,7 @@ def _entry(namespace: str, name: str) -> tuple[Any, Any]:
         found, definition = (vars(TensorMethods)[name], member.definition) if usable and member else (None, None)
     else:
         found = getattr(importlib.import_module(f"rushlight.{namespace}".rstrip(".")), name, None)
-        definition = getattr(found, "__wrapped__", None)
+        definition = getattr(found, "__wrapped__", None) if hasattr(found, "is_operator") else None
     if definition is None or (definition.__module__ in _CLOSED_MODULES and name not in _OPEN_NAMES):
         return None, None
     return found, definition

@@ -221,7 +221,7 @@ def _of_tensor(read: Callable[[Tensor], Any]) -> Callable[[Any], Any]:
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
     **{f"ops.prim.{name}": _of_tensor(read) for name, read in _PRIMITIVES.items()},
-    **{name: getattr(builtins, name) for name in ("bool", "complex", "float", "print", "range", "str")},
+    **{name: getattr(builtins, name) for name in ("bool", "complex", "float", "print", "str")},
     "int": _as_int,
     "fork": lambda function, *args, **kwargs: function(*args, **kwargs),
     "ops.prim.ModuleContainerIndex": lambda modules, key: modules._modules[str(key)],
@@ -231,7 +231,6 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "ops.prim.index": lambda device: rushlight.device(device).index,
     "ops.prim.max": max,
     "ops.prim.min": min,
-    "ops.prim.rangelist": lambda count: list(range(count)),
     "ops.prim.type": lambda device: rushlight.device(device).type,
     "ops.prim.unchecked_unwrap_optional": lambda value: value,
 }
