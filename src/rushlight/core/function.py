@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from rushlight.core.modes import no_grad, thread
+from rushlight.core.modes import intercept, intercepted, no_grad, thread
 from rushlight.core.nodes import Gradients, Node, next_sequence
 from rushlight.core.saved import FREED, Packed, Saved, check_recordable_write, note_write, record_write
 from rushlight.core.tensor import UNTRACKED, Tensor, allocate
@@ -137,6 +137,8 @@ class Function:
         """Run forward, and record backward if any input requires a gradient."""
         if kwargs or cls.setup_context is not None:
             args = _by_position(cls.forward, args, kwargs, takes_context=cls.setup_context is None)
+        if intercepted and thread.interceptors["function"]:
+            return intercept("function", cls.apply, args, {})
         context = FunctionCtx()
         edges = [each._edge() if isinstance(each, Tensor) else None for each in args]
         context._function, context._saved = cls, []

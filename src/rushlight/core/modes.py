@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Interceptor: TypeAlias = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-Level: TypeAlias = Literal["operator", "primitive", "node"]
+Level: TypeAlias = Literal["operator", "primitive", "node", "function"]
 
 _GENERATOR_FLAG = 0x20
 
@@ -37,7 +37,12 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         operators = _Stack(_standing)
         _operator_stacks[id(operators)] = operators
-        self.interceptors: dict[Level, list[Interceptor]] = {"operator": operators, "primitive": [], "node": []}
+        self.interceptors: dict[Level, list[Interceptor]] = {
+            "operator": operators,
+            "primitive": [],
+            "node": [],
+            "function": [],
+        }
 
 
 thread = _Thread()
@@ -51,7 +56,8 @@ def intercepting(level: Level, interceptor: Interceptor) -> Iterator[None]:
     """Send this thread's calls of every public operator, or of every primitive, to `interceptor(callee, args, kwargs)`.
 
     Calls that the interceptor makes, those of `callee` included, pass on to the interceptors installed before it.
-    At the "node" level, a backward pass runs each node as `callee(node, gradients, needs)`.
+    At the "node" level, a backward pass runs each node as `callee(node, gradients, needs)`. At the "function" level,
+    the callee is an autograd `Function`'s `apply`.
     """
     stack = thread.interceptors[level]
     stack.append(interceptor)

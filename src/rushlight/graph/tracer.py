@@ -30,7 +30,7 @@ class _Known(NamedTuple):
     view: Any
 
 
-def _view(tensor: Tensor) -> Any:
+def view_of(tensor: Tensor) -> Any:
     """What tells a tensor's elements from all others, for as long as its storage lives."""
     if type(tensor) is BlankTensor or tensor.is_quantized or tensor.layout is not strided:
         return None
@@ -49,6 +49,12 @@ def _gives_one_tensor(function: Any, args: tuple[Any, ...], kwargs: dict[str, An
     if "return_indices" in signature.parameters and not function.__name__.endswith("indices"):
         return not signature.bind(*args, **kwargs).arguments.get("return_indices")
     return signature.return_annotation == "Tensor"
+
+
+def writes(function: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether a call is an assignment, an in-place form or one with `out=`."""
+    name = function.__name__
+    return name == "__setitem__" or (name[-1] == "_" and name[-2] != "_") or kwargs.get("out") is not None
 
 
 def is_tracing() -> bool:
@@ -73,7 +79,7 @@ class Tracer:
             current.tracer = outer
 
     def note(self, tensor: Tensor, value: Value) -> Value:
-        view = _view(tensor)
+        view = view_of(tensor)
         self.known[id(tensor)] = _Known(weakref.ref(tensor), value, view)
         if view is not None and value not in self.trace.captured:
             self.views.setdefault(tensor._storage, {})[view] = value
@@ -89,7 +95,7 @@ class Tracer:
             return argument.value if argument.tracer is self else argument.value.example
         if not isinstance(argument, Tensor):
             return argument
-        known, view = self.lookup(argument), _view(argument)
+        known, view = self.lookup(argument), view_of(argument)
         if known is not None and known.view == view:
             return known.value
         # Not every alias is made by an operator, and a method such as `squeeze_` turns a tensor into a view of itself.
@@ -97,7 +103,7 @@ class Tracer:
         if view in views:
             return self.note(argument, views[view])
         if views and not any(
-            _view(each) and each._storage is argument._storage for each in self.trace.captured.values()
+            view_of(each) and each._storage is argument._storage for each in self.trace.captured.values()
         ):
             raise RuntimeError("a view of a traced tensor was made by something that is not an operator")
         value = Value(Tensor, argument._layout)
@@ -108,7 +114,7 @@ class Tracer:
         """A result as the traced code gets it. One that is already known becomes a new tensor over the same memory."""
         if not isinstance(result, Tensor):
             return result
-        if self.lookup(result) is not None and _view(result) is not None:
+        if self.lookup(result) is not None and view_of(result) is not None:
             result = result[...]
         if type(result) is Tensor:
             result.__class__ = TracedTensor
@@ -138,18 +144,17 @@ class Tracer:
             return self.call(clone, (constant,), {})
         with self.active(None):
             given: tuple[Any, Any] = mapped(self.value_of, (args, kwargs))
-            writes = name == "__setitem__" or (name[-1] == "_" and name[-2] != "_") or kwargs.get("out") is not None
             if self.has_examples((args, kwargs)):
                 if any(type(each) is Symbol for each in leaves((args, kwargs))):
                     args, kwargs = mapped(self.example_of, (args, kwargs))
                 result = function(*args, **kwargs)
-            elif writes:
+            elif writes(function, kwargs):
                 result = kwargs.get("out", None if name == "__setitem__" else args[0])
             elif _gives_one_tensor(function, args, kwargs):
                 result = object.__new__(BlankTensor)
             else:
                 raise NeedsExample(f"what {name}() returns depends on its arguments")
-            if writes:
+            if writes(function, kwargs):
                 for tensor in leaves(result):
                     if (known := self.lookup(tensor)) is not None:  # `resize_` changes the view but not the value
                         self.note(tensor, known.value)
@@ -204,9 +209,11 @@ class Tracer:
                 tensor.__class__ = Tensor  # type: ignore[assignment]
 
 
-def record(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Trace:
+def record(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], tracer: Tracer | None = None
+) -> Trace:
     """Run a function, and return the operators that it called. The trace's `inputs` are `(args, kwargs)`."""
-    tracer = Tracer()
+    tracer = tracer or Tracer()
     current.depth += 1
     try:
         with tracer.active(None):
