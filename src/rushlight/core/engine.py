@@ -169,6 +169,7 @@ class _Pass:
         self.leading: Collection[Node] = ()
         self.found: dict[Edge, Tensor | None] = {}
         self.callbacks: list[Callable[[], Any]] = []  # run when the walk has ended
+        self.outer = thread.backward_pass  # the walk that this one is nested in, if any
         self.may_record = thread.recorder is None and not create_graph
         self.tape: Any = None
         self.recorder: Any = None

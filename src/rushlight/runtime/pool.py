@@ -140,12 +140,17 @@ def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
     return math.inf
 
 
+def available_cores() -> int:
+    """The cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, _quota(), MOST_THREADS))
+
+
 def _default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), MOST_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(cores, _quota(), MOST_THREADS))
+    return available_cores()
 
 
 _BYTES = 8 * _SEAT_WORDS * (MOST_THREADS + 2)
