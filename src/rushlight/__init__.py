@@ -60,6 +60,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
+    "distributed", "futures",
     "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
@@ -115,9 +116,11 @@ if _typing.TYPE_CHECKING:
         compiler,
         cpu,
         cuda,
+        distributed,
         distributions,
         fft,
         functional,
+        futures,
         geometric,
         hub,
         jit,

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
-import signal
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from tqdm import tqdm
@@ -142,16 +139,3 @@ def describe(path: str) -> list[str]:
         root = checkpoints.read(source, "meta", InertUnpickler, archive)
         *tree, total = Listing().lines(root)
         return [f"{path}: {format}, {_size(source.end)}", *tree, *extras, total]
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rushlight", description="To run a PyTorch program: python -m rushlight script.py")
-    commands = parser.add_subparsers(required=True, dest="command")
-    command = commands.add_parser("inspect", help="show what a checkpoint or an archive holds, without running it")
-    command.add_argument("file", metavar="FILE")
-    try:
-        lines = describe(parser.parse_args(arguments).file)
-    except (BadFileError, OSError, TypeError) as error:
-        sys.exit(f"rushlight: {error}")
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly when piped to `head`
-    print("\n".join(lines))

@@ -4,12 +4,12 @@ import pytest
 from model_files import ARCHIVES, CHECKPOINTS, fixture
 
 import rushlight as rl
-from rushlight import inspection, nn
+from rushlight import command, inspection, nn
 
 
 @pytest.mark.parametrize("path", CHECKPOINTS + ARCHIVES, ids=lambda path: path.stem)
 def test_every_file_has_its_tensors_listed(path, capsys):
-    inspection.main(["inspect", str(path)])
+    command.main(["inspect", str(path)])
     first, *_, last = capsys.readouterr().out.splitlines()
     assert first.startswith(f"{path}: ") and int(last.split()[0]) > 0
 
@@ -41,4 +41,4 @@ def test_a_bad_file_gets_one_line(tmp_path):
     (tmp_path / "a.pt").write_text("<html>")
     for name, cause in (("a.pt", "HTML page"), ("absent.pt", "No such file")):
         with pytest.raises(SystemExit, match=f"rushlight: .*{cause}"):
-            inspection.main(["inspect", str(tmp_path / name)])
+            command.main(["inspect", str(tmp_path / name)])

@@ -133,7 +133,10 @@ class _BatchNorm(_NormBase):
         elif self.training and (count := self.num_batches_tracked) is not None:
             count.add_(1)
             momentum = 1 / count.item() if momentum is None else momentum
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, measures, momentum or 0.0, self.eps)
+        return self._normalise(input, mean, variance, measures, momentum or 0.0)
+
+    def _normalise(self, input: Tensor, mean: Any, variance: Any, measures: bool, momentum: float) -> Tensor:
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, measures, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -176,7 +179,7 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch norm in any number of dimensions, over the batches of all processes: for now, of this one alone."""
+    """Batch norm in any number of dimensions, which in training measures the batches of a whole process group."""
 
     def __init__(
         self,
@@ -191,14 +194,21 @@ class SyncBatchNorm(_BatchNorm):
         *,
         bias: bool = True,
     ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: process groups are not supported")
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
         self.process_group = process_group
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input (got {input.ndim}D input)")
+
+    def _normalise(self, input: Tensor, mean: Any, variance: Any, measures: bool, momentum: float) -> Tensor:
+        from rushlight.distributed import groups, statistics
+
+        if self.training and groups.is_initialized():
+            group = groups.resolve(self.process_group, "SyncBatchNorm")
+            if group.size() > 1:
+                return statistics.batch_norm(input, mean, variance, self.weight, self.bias, momentum, self.eps, group)
+        return super()._normalise(input, mean, variance, measures, momentum)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

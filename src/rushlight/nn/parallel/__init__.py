@@ -1,4 +1,4 @@
-"""Wrappers that spread a batch over accelerators. With none, as in PyTorch, they call the module as it is."""
+"""Wrappers that spread a batch over processes, or over accelerators: with none of those, the module is just called."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.nn.modules.module import Module
+from rushlight.nn.parallel.distributed import DistributedDataParallel
 
 __all__ = ["DataParallel", "DistributedDataParallel", "data_parallel"]
 
@@ -35,10 +36,3 @@ def data_parallel(
     """One call of `DataParallel`."""
     arguments = () if inputs is None else inputs if isinstance(inputs, tuple) else (inputs,)
     return DataParallel(module, device_ids, output_device, dim)(*arguments, **module_kwargs or {})
-
-
-class DistributedDataParallel(Module):
-    """Not supported. The class exists because programs ask whether a model is an instance of it."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("DistributedDataParallel is not supported: rushlight trains in one process")

@@ -12,7 +12,8 @@ from rushlight.utils.data.sampler import Sampler, count_batches, permutation
 class DistributedSampler(Sampler[int]):
     """One of `num_replicas` equal shares of a dataset, which is cut short or wraps around to divide evenly.
 
-    Call `set_epoch` before each pass, or every pass has the same order.
+    `num_replicas` and `rank` default to the process group's. Call `set_epoch` before each pass, or every pass has the
+    same order.
     """
 
     def __init__(
@@ -20,7 +21,11 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0, drop_last: bool = False,
     ) -> None:  # fmt: skip
         if num_replicas is None or rank is None:
-            raise RuntimeError("DistributedSampler needs num_replicas and rank: there is no process group to ask")
+            from rushlight.distributed.groups import resolve
+
+            world = resolve(None, "DistributedSampler without num_replicas and rank")
+            num_replicas = world.size() if num_replicas is None else num_replicas
+            rank = world.rank() if rank is None else rank
         if not 0 <= rank < num_replicas:
             raise ValueError(f"Invalid rank {rank}, rank should be in the interval [0, {num_replicas - 1}]")
         self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank

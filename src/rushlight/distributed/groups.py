@@ -1,0 +1,316 @@
+"""Joining a job, making groups of its ranks, and asking about them."""
+
+from __future__ import annotations
+
+import importlib.util
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from rushlight.distributed import job, meeting, schedules
+from rushlight.distributed.errors import ONE_HOST, DistError
+from rushlight.distributed.process_group import ProcessGroup
+
+__all__ = [
+    "Backend", "GroupMember", "default_pg_timeout", "destroy_process_group", "get_backend",
+    "get_default_backend_for_device", "get_global_rank", "get_group_rank", "get_node_local_rank",
+    "get_process_group_ranks", "get_rank", "get_world_size", "group", "init_process_group", "is_available",
+    "is_backend_available", "is_gloo_available", "is_initialized", "is_mpi_available", "is_nccl_available",
+    "is_torchelastic_launched", "is_ucc_available", "is_xccl_available", "new_group", "new_subgroups",
+    "new_subgroups_by_enumeration",
+]  # fmt: skip
+
+default_pg_timeout = timedelta(minutes=30)
+_subgroups: list[ProcessGroup] = []
+
+
+class Backend(str):
+    """The names of backends. "gloo" and "mpi" both mean MPI, and the others are not available."""
+
+    UNDEFINED, GLOO, MPI, NCCL, UCC, XCCL = "undefined", "gloo", "mpi", "nccl", "ucc", "xccl"
+
+    def __new__(cls, name: str) -> Any:
+        return name.lower()
+
+
+class GroupMember:
+    """`WORLD` is the default group. `NON_GROUP_MEMBER` is what `new_group` gives to the ranks that it leaves out."""
+
+    WORLD: Any = None
+    NON_GROUP_MEMBER = -100
+
+
+group = GroupMember
+
+
+def is_available() -> bool:
+    """Whether mpi4py is installed."""
+    return importlib.util.find_spec("mpi4py") is not None
+
+
+is_gloo_available = is_mpi_available = is_available
+
+
+def is_nccl_available() -> bool:
+    """False: there are no backends for accelerators."""
+    return False
+
+
+is_ucc_available = is_xccl_available = is_nccl_available
+
+
+def is_backend_available(backend: str) -> bool:
+    """Whether `init_process_group` can use a backend."""
+    return backend.lower() in (Backend.GLOO, Backend.MPI) and is_available()
+
+
+def get_default_backend_for_device(device: Any) -> str:
+    """The backend for tensors on a device, which must be the CPU."""
+    if str(device).partition(":")[0] != "cpu":
+        raise ValueError(f"get_default_backend_for_device: there is no backend for {device}")
+    return Backend.GLOO
+
+
+def is_initialized() -> bool:
+    """Whether there is a default group."""
+    return GroupMember.WORLD is not None
+
+
+def is_torchelastic_launched() -> bool:
+    """Whether `rushlight run` or `torchrun` started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def get_node_local_rank(fallback_rank: int | None = None) -> int:
+    """This process's number among the ranks of its host."""
+    if (rank := os.environ.get("LOCAL_RANK", fallback_rank)) is None:
+        raise RuntimeError("get_node_local_rank: LOCAL_RANK is not set, and there is no fallback_rank")
+    return int(rank)
+
+
+def _backend_name(caller: str, backend: str | None) -> str:
+    name = Backend(backend or Backend.GLOO)
+    by_device = dict(each.strip().split(":", 1) if ":" in each else ("cpu", each) for each in name.split(","))
+    if by_device.get("cpu") not in (Backend.GLOO, Backend.MPI, Backend.UNDEFINED):
+        raise DistError(f"{caller}: the backend {backend!r} is not available: use 'gloo' or 'mpi', which both mean MPI")
+    return name
+
+
+def _seconds(caller: str, timeout: timedelta | None) -> float:
+    if not isinstance(timeout, timedelta | None):
+        raise TypeError(f"{caller}: timeout must be a datetime.timedelta, but got {timeout!r}")
+    return (default_pg_timeout if timeout is None else timeout).total_seconds()
+
+
+def _refuse_options(caller: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None and not (name == "device_id" and str(value).startswith("cpu")):
+            raise NotImplementedError(f"{caller}: {name} is not supported")
+
+
+def _variable(name: str) -> str:
+    if not os.environ.get(name):
+        raise ValueError(f"init_process_group: the environment variable {name} is not set. `rushlight run` sets it")
+    return os.environ[name]
+
+
+def _read_method(init_method: str, rank: int, size: int) -> tuple[str, int, int]:
+    """The meeting place, the rank and the world size."""
+    url = urlsplit(init_method)
+    given = {"rank": rank, "world_size": size, **dict(parse_qsl(url.query))}
+    if url.scheme == "env":
+        given = {name: _variable(name.upper()) if value == -1 else value for name, value in given.items()}
+        place = meeting.port_place(_variable("MASTER_ADDR"), _variable("MASTER_PORT"))
+    elif url.scheme == "tcp" and url.hostname and url.port is not None:
+        place = meeting.port_place(url.hostname, url.port)
+    elif url.scheme == "file" and url.path:
+        place = meeting.file_place(unquote(url.path))
+    else:
+        raise ValueError(f"init_process_group: {init_method!r} is not env://, tcp://HOST:PORT or file:///PATH")
+    rank, size = int(str(given["rank"])), int(str(given["world_size"]))
+    if not 0 <= rank < size:
+        raise ValueError(f"init_process_group: needs 0 <= rank < world_size, but got {rank} and {size}")
+    if int(os.environ.get("LOCAL_WORLD_SIZE", size)) < size and int(os.environ.get("GROUP_WORLD_SIZE", 2)) > 1:
+        raise DistError(f"init_process_group: LOCAL_WORLD_SIZE says that some ranks are on other hosts. {ONE_HOST}")
+    return place, rank, size
+
+
+def init_process_group(
+    backend: str | None = None,
+    init_method: str | None = None,
+    timeout: timedelta | None = None,
+    world_size: int = -1,
+    rank: int = -1,
+    store: Any = None,
+    group_name: str = "",
+    pg_options: Any = None,
+    device_id: Any = None,
+) -> None:
+    """Wait for the other ranks, and make the default group of them all.
+
+    Under `mpiexec`, the ranks know each other already. Otherwise they share a host, and `init_method` names their
+    meeting: `env://` (the default), `tcp://HOST:PORT` or `file:///PATH`. `timeout` bounds that and every later wait.
+    """
+    if is_initialized():
+        raise ValueError("init_process_group: the default group is initialized already")
+    name, seconds = _backend_name("init_process_group", backend), _seconds("init_process_group", timeout)
+    _refuse_options("init_process_group", store=store, pg_options=pg_options, device_id=device_id)
+    joined, place = job.current(), None
+    if job.managed_size() is None and (name != Backend.MPI or init_method or rank >= 0 or "RANK" in os.environ):
+        place, rank, world_size = _read_method(init_method or "env://", rank, world_size)
+    expected = joined.size if joined else job.managed_size()
+    if expected is not None and world_size not in (-1, expected):
+        raise DistError(
+            f"init_process_group: world_size is {world_size}, but this process is in an MPI job of {expected}, which "
+            "cannot change. Use new_group for fewer ranks, and `rushlight run` to start more"
+        )
+    joined = joined or job.start(place, rank, world_size, seconds)
+    ranks = joined.world.allgather(joined.rank if rank == -1 else rank)
+    if sorted(ranks) != list(range(joined.size)):
+        raise DistError(f"init_process_group: each rank must be given once, but the processes gave {ranks}")
+    line, members = joined.world.Split(0, ranks[joined.rank]), [ranks.index(each) for each in sorted(ranks)]
+    GroupMember.WORLD = ProcessGroup(line, sorted(ranks), members, name, seconds, group_name or "default_pg")
+    if job.managed_size() is not None:
+        known = {"RANK": line.rank, "WORLD_SIZE": line.size}
+        known |= {"LOCAL_RANK": joined.local_rank, "LOCAL_WORLD_SIZE": joined.local_size}
+        for variable, value in known.items():
+            os.environ.setdefault(variable, str(value))
+
+
+def resolve(group: Any, caller: str) -> ProcessGroup:
+    """The group that an argument means, of which this rank must be a member."""
+    if not is_initialized():
+        raise ValueError(f"{caller}: Default process group has not been initialized: call init_process_group first")
+    if is_outsider(group):
+        raise ValueError(f"{caller}: this rank is not in the group")
+    if not isinstance(group, ProcessGroup | None):
+        raise TypeError(f"{caller}: group must be a ProcessGroup, but got {type(group).__name__}")
+    if group is not None and group._is_destroyed:
+        raise ValueError(f"{caller}: the group was destroyed")
+    return group or GroupMember.WORLD
+
+
+def is_outsider(group: Any) -> bool:
+    return isinstance(group, int) and group == GroupMember.NON_GROUP_MEMBER
+
+
+def destroy_process_group(group: ProcessGroup | None = None) -> None:
+    """Free a group once its collectives have ended. With the default group go all the others."""
+    if is_outsider(group):
+        return
+    found = resolve(group, "destroy_process_group")
+    for each in [*_subgroups, found] if found is GroupMember.WORLD else [found]:
+        each._destroy()
+    _subgroups[:] = [each for each in _subgroups if not each._is_destroyed]
+    if found is GroupMember.WORLD:
+        GroupMember.WORLD = None
+
+
+def get_rank(group: ProcessGroup | None = None) -> int:
+    """This process's rank in a group, or -1 if it is not in it."""
+    return -1 if is_outsider(group) else resolve(group, "get_rank").rank()
+
+
+def get_world_size(group: ProcessGroup | None = None) -> int:
+    """The number of ranks in a group, or -1 if this one is not in it."""
+    return -1 if is_outsider(group) else resolve(group, "get_world_size").size()
+
+
+def get_backend(group: ProcessGroup | None = None) -> str:
+    """The name that the backend was asked for by."""
+    return resolve(group, "get_backend").name()
+
+
+def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:
+    """A group's members, as ranks of the default group."""
+    return list(resolve(group, "get_process_group_ranks")._ranks)
+
+
+def get_global_rank(group: ProcessGroup, group_rank: int) -> int:
+    """A member's rank in the default group."""
+    found = resolve(group, "get_global_rank")
+    return found._ranks[member(found, "get_global_rank", "rank", None, group_rank)]
+
+
+def get_group_rank(group: ProcessGroup, global_rank: int) -> int:
+    """The rank in `group` of a rank of the default group."""
+    return member(resolve(group, "get_group_rank"), "get_group_rank", "rank", global_rank, None)
+
+
+def member(group: ProcessGroup, caller: str, role: str, rank: Any, group_rank: Any, default: int | None = None) -> int:
+    """The group's number for a rank that is given either way."""
+    if rank is None and group_rank is None:
+        rank = default
+    if (rank is None) == (group_rank is None):
+        raise ValueError(f"{caller}: pass exactly one of {role} and group_{role}")
+    if group_rank is not None:
+        if operator.index(group_rank) not in range(group.size()):
+            raise ValueError(f"{caller}: group_{role} is {group_rank}, but the group has {group.size()} ranks")
+        return operator.index(group_rank)
+    if operator.index(rank) not in group._ranks:
+        raise ValueError(f"{caller}: {role} is {rank}, which is not among the group's ranks {group._ranks}")
+    return group._ranks.index(operator.index(rank))
+
+
+def new_group(
+    ranks: Iterable[int] | None = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    use_local_synchronization: bool = False,
+    group_desc: str | None = None,
+    device_id: Any = None,
+    sort_ranks: bool = True,
+) -> Any:
+    """A group of some ranks (by default all). Only they wait, as `use_local_synchronization` would ask."""
+    world = resolve(None, "new_group")
+    name, seconds = _backend_name("new_group", backend or world.name()), _seconds("new_group", timeout)
+    _refuse_options("new_group", pg_options=pg_options, device_id=device_id)
+    chosen = list(world._ranks if ranks is None else map(operator.index, ranks))
+    if len(set(chosen).intersection(world._ranks)) != len(chosen):
+        raise ValueError(f"new_group: the ranks must differ and be below {world.size()}, but got {chosen}")
+    if sort_ranks:
+        chosen.sort()
+    if world.rank() not in chosen:
+        return GroupMember.NON_GROUP_MEMBER
+    # MPI's own call would wait for ever for a rank that has ended.
+    world._collective("new_group", schedules.barrier([each for each in chosen if each != world.rank()]), False, chosen)
+    members = [world._members[each] for each in chosen]
+    line = world._job.world.Create_group(world._job.world.group.Incl(members))
+    line.Set_errhandler(world._job.mpi.ERRORS_RETURN)
+    _subgroups.append(ProcessGroup(line, chosen, members, name, seconds, group_desc or "undefined"))
+    return _subgroups[-1]
+
+
+def new_subgroups_by_enumeration(
+    ranks_per_subgroup_list: Sequence[Sequence[int]],
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    group_desc: str | None = None,
+) -> tuple[Any, list[Any]]:
+    """Groups that share no rank: this rank's own (or None), and the list of all."""
+    listed = [rank for ranks in ranks_per_subgroup_list for rank in ranks]
+    if not listed or len(set(listed)) != len(listed):
+        raise ValueError(f"new_subgroups: needs groups that share no rank, but got {ranks_per_subgroup_list}")
+    made = [new_group(ranks, timeout, backend, pg_options, group_desc=group_desc) for ranks in ranks_per_subgroup_list]
+    return next((each for each in made if not is_outsider(each)), None), made
+
+
+def new_subgroups(
+    group_size: int | None = None,
+    group: ProcessGroup | None = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    group_desc: str | None = None,
+) -> tuple[Any, list[Any]]:
+    """Cut a group into runs of `group_size` ranks: this rank's own, and the list of all."""
+    ranks = get_process_group_ranks(group)
+    if group_size is None or group_size <= 0 or len(ranks) % group_size:
+        raise ValueError(f"new_subgroups: group_size must divide {len(ranks)}, but got {group_size}")
+    runs = [ranks[start : start + group_size] for start in range(0, len(ranks), group_size)]
+    return new_subgroups_by_enumeration(runs, timeout, backend, pg_options, group_desc)
