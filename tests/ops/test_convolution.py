@@ -201,6 +201,11 @@ def test_winograd_can_be_turned_off():
         rl.backends.cpu.set_winograd_enabled(True)
 
 
+@pytest.mark.parametrize("groups", [1, 24])
+def test_a_stride_far_beyond_the_image(groups):
+    check_all_three((2, 24, 5, 6), (24, 24 // groups, 3, 3), stride=1 << 30, padding=1, groups=groups)
+
+
 def test_infinity_stays_in_its_window():
     input, weight = rl.ones(4, 32, 16, 16), rl.ones(32, 32, 3, 3, requires_grad=True)
     input[1, 2, 0, 0] = rl.inf

@@ -34,6 +34,7 @@ from rushlight.codegen import (
     task,
     vector_lanes,
 )
+from rushlight.kernels.cpu.convolution.lanes import overlapping_spans
 from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
 from rushlight.kernels.cpu.moments import add_parts, inverse_deviation, mean_and_variance, powers
 from rushlight.runtime.launch import Run, prepare
@@ -64,8 +65,8 @@ class _Set:
     def channel(self, plane: Value) -> Value:
         return self.first_channel + plane if self.grouped else self.first_channel
 
-    def spans(self, plane: Value) -> Iterator[Span]:
-        for span in spans(self.area, self.lanes):
+    def spans(self, plane: Value, cover: Callable[[Value, int], Iterator[Span]] = spans) -> Iterator[Span]:
+        for span in cover(self.area, self.lanes):
             yield span.at(self.start + plane * self.stride + span.start)
 
     def sums(
@@ -124,7 +125,7 @@ def channel_norm(
         for plane in loop(members.planes):
             scale = inverse * _parameter(weight.cast(type), members.channel(plane), 1)
             shift = _parameter(bias.cast(type), members.channel(plane), 0)
-            for span in members.spans(plane):
+            for span in members.spans(plane, overlapping_spans):
                 result[span] = fma(source[span] - mean, scale, shift)
 
     _for_each_set(sets, element, grouped, normalise)
@@ -170,7 +171,7 @@ def channel_norm_backward(
         shift, tilt = (offset.value * share).to(type), (slope.value * share * inverse * inverse).to(type)
         for plane in loop(members.planes):
             scale = inverse.to(type) * _parameter(weight.cast(type), members.channel(plane), 1)
-            for span in members.spans(plane):
+            for span in members.spans(plane, overlapping_spans):
                 result[span] = fma(grad[span], scale, fma(source[span] - mean, tilt, shift) if measures else 0)
 
     _for_each_set(sets, element, grouped, differentiate)

@@ -45,6 +45,14 @@ def _cheapest(problem: Problem) -> Method:
     )
 
 
+def _prefers_planes(problem: Problem, planar: Problem) -> bool:
+    """Channels-last groups of a few filters leave lanes idle and move short runs. Two transpositions can cost less."""
+    if problem.groups == 1 or problem.filters >= problem.lanes or depthwise.suits(problem):
+        return False
+    copies = 16 * (problem.channels + problem.phase_count * problem.filters) / problem.lanes
+    return direct.cost_across_pixels(planar) < direct.cost_across_filters(problem) + problem.positions * (40 - copies)
+
+
 def _filled(out: Layout, bias: Layout | None, finishing: bool) -> Run:
     """The result where nothing is summed."""
     fill = copy.plan(out, bias.viewed((*bias.shape, 1, 1), (*bias.strides, 1, 1)) if bias else int)
@@ -61,7 +69,10 @@ def _plan(
     if not source.numel:
         return _filled(out, bias, finishing)
     given, wanted = [out, source, weight, bias], [_usable(out), _usable(source), _packed(weight), _packed(bias)]
-    plain, prepared, packing = _cheapest(Problem(wanted[1], wanted[0], weight.shape, window, transposed))
+    problem, planes = Problem(wanted[1], wanted[0], weight.shape, window, transposed), [_packed(out), _packed(source)]
+    if _prefers_planes(problem, planar := Problem(planes[1], planes[0], weight.shape, window, transposed)):
+        problem, wanted[:2] = planar, planes
+    plain, prepared, packing = _cheapest(problem)
 
     def adapted(run: Run, given: list[Any]) -> Run:
         if finishing and out is wanted[0]:

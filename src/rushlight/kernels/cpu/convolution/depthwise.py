@@ -7,15 +7,19 @@ import itertools
 from rushlight.codegen import (
     Field,
     Indices,
+    Operand,
     Pointer,
     Span,
     Table,
     Type,
+    Value,
     Variable,
     at_most,
     blocks,
+    branches,
     constant,
     fma,
+    index,
     int64,
     kernel,
     loop,
@@ -62,14 +66,17 @@ class Filtering(Phased):
     target_step: Field
 
 
-def _add_runs(work: Filtering, runs: Pointer, sums: list[Variable], windows: Pointer, weights: Pointer) -> None:
+def _add_runs(
+    sums: list[Variable], runs: list[Value], windows: Pointer, step: Operand, weights: Pointer, pitch: Operand
+) -> None:
     """Each pixel is loaded once for all the windows of a run that read it."""
-    span, step, pitch = Span(0, vector_lanes(windows.type)), work.source_step, work.filters
-    for length in range(1, _LONGEST_RUN + 1):
-        for entry in loop(runs[length], runs[length + 1], 2):
-            factors = [(weights + (runs[entry + 1] + tap * pitch))[span] for tap in range(length)]
+    span = Span(0, vector_lanes(windows.type))
+    for length, (start, stop) in enumerate(itertools.pairwise(runs), 1):
+        for address in loop(start, stop, 2 * int64.size):
+            entry = Pointer.at(address, int64)
+            source, factors = windows + entry[0], [(weights + entry[1] + tap * pitch)[span] for tap in range(length)]
             for pixel in range(len(sums) + length - 1):
-                value = (windows + (runs[entry] + pixel * step))[span]
+                value = (source + pixel * step)[span]
                 for tap, factor in enumerate(factors):
                     if 0 <= pixel - tap < len(sums):
                         sums[pixel - tap].value = fma(value, factor, sums[pixel - tap].value)
@@ -87,29 +94,40 @@ def depthwise(
     epilogue: Indices,
     *,
     element: Type,
+    steps: tuple[int, int] | None,
 ) -> None:
+    """With `steps`, a task has one vector of channels and stages its results, so that every offset is a constant."""
     (block, number, *_), lanes = work.own_task(), vector_lanes(element)
     first, count = block * work.filters, at_most(work.filters, work.channels - block * work.filters)
     band, staged, taps = Band(work, number), scratch(element), work.taps
     weights, results = staged + work.weights, place(targets, band, out, first, staged + work.results)
+    pitch, (source_step, target_step) = lanes if steps else work.filters, steps or (work.source_step, work.target_step)
     rows_to_lanes(weights, Pointer.at(work.places, int64), weight + first * taps, taps, count, taps, element=element)
+    biases = weights + (taps + 1) * pitch
+    for lane in loop(0, count, lanes):
+        biases[Span(lane, lanes)] = 0
+        with when(bias.address != 0):
+            biases[Span(lane, lanes)] = bias[Span(first + lane, lanes, count - lane)]
     stage_pixels(sources, work, number, staged, source, first, count, element=element)
     corners, places = (Pointer.at(each, int64) for each in (work.source_corners, work.target_corners))
+
+    def store(target: Pointer, sums: list[Variable], pixels: Value, lane: Value) -> None:
+        for masked in [False] if steps else masked_unless((lane + lanes <= count) | (targets.in_place == 0)):
+            span = Span(lane, lanes, count - lane if masked else None)
+            for is_short in branches(pixels < _PIXELS):
+                for pixel, total in reversed([*enumerate(sums)]):  # those past the row's end are overwritten
+                    (target + (at_most(pixel, pixels - 1) if is_short else pixel) * target_step)[span] = total.value
+
     for phase in loop(work.phase_count):
-        runs = Pointer.at(Pointer.at(work.phases, int64)[phase], int64)
+        table = Pointer.at(Pointer.at(work.phases, int64)[phase], int64)
+        written, runs = results + table[0], [(table + table[length + 1]).address for length in range(_LONGEST_RUN + 1)]
         for row in loop(0, band.windows, band.columns):
+            windows, target = staged + corners[row], written + places[row]
             for column, pixels in blocks(band.columns, _PIXELS):
-                windows, written = staged + corners[row + column], results + (runs[0] + places[row + column])
-                for lane in loop(0, count, lanes):
-                    opening = Variable(constant(0, element, lanes))
-                    with when(bias.address != 0):
-                        opening.value = bias[Span(first + lane, lanes, count - lane)]
-                    sums = [Variable(opening.value) for _ in range(_PIXELS)]
-                    _add_runs(work, runs, sums, windows + lane, weights + lane)
-                    for masked in masked_unless((lane + lanes <= count) | (targets.in_place == 0)):
-                        span = Span(lane, lanes, count - lane if masked else None)
-                        for pixel, total in reversed([*enumerate(sums)]):  # those past the row's end are overwritten
-                            (written + at_most(pixel, pixels - 1) * work.target_step)[span] = total.value
+                for lane in [index(0)] if steps else loop(0, count, lanes):
+                    sums = [Variable(biases[Span(lane, lanes)]) for _ in range(_PIXELS)]
+                    _add_runs(sums, runs, windows + (column * source_step + lane), source_step, weights + lane, pitch)
+                    store(target + column * target_step, sums, pixels, lane)
     unstage_pixels(targets, work, number, results, out, first, count, element=element)
     finish_band(targets, work, number, first, count, epilogue)
 
@@ -177,7 +195,7 @@ def _phases(problem: Problem, sources: Frame, targets: Frame, pitch: int) -> tup
                 order.update({tap: number for number, (tap, _) in enumerate(run, len(order))})
         bounds = itertools.accumulate(map(len, by_length), initial=_LONGEST_RUN + 2)
         phases.append(Table([targets.offset(row, column), *bounds, *itertools.chain(*by_length)]))
-    return Table(phases), Table(order.get(tap, len(order)) * pitch for tap in range(problem.taps))
+    return Table(phases), Table(order.get(tap, problem.taps) * pitch for tap in range(problem.taps))
 
 
 def plan(problem: Problem) -> Method:
@@ -194,12 +212,15 @@ def plan(problem: Problem) -> Method:
         targets.as_pixels(pitch)
     work.source_corners, work.target_corners = sources.corners(work), targets.corners(work)
     work.source_step, work.target_step = (each.offset(0, each.column_scale) for each in (sources, targets))
+    work.source_step = min(work.source_step, sources.size)  # a longer one leaves a row with one window
     work.phases, work.places = _phases(problem, sources, targets, pitch)
     regions = Regions(problem.element)
     regions.take(sources.size + (_PIXELS - 1) * work.source_step)
-    work.results, work.weights = regions.take(targets.size), regions.take(problem.taps * pitch)
+    # After the weights come a row for taps that meet no result, and the bias.
+    work.results, work.weights = regions.take(targets.size), regions.take((problem.taps + 2) * pitch)
+    steps = (work.source_step, work.target_step) if problem.target.strides.planar else None
     leading = work.table(), sources.table(), targets.table()
-    run = prepare(depthwise, tasks, *leading, scratch=regions.nbytes, element=problem.element)
+    run = prepare(depthwise, tasks, *leading, scratch=regions.nbytes, element=problem.element, steps=steps)
     return Method(run, run)
 
 

@@ -36,7 +36,7 @@ from rushlight.kernels.cpu.convolution.staging import (
 from rushlight.kernels.cpu.convolution.tile import Offsets, multiply
 from rushlight.kernels.cpu.convolution.weights import Method, Panels, packing_of
 from rushlight.kernels.cpu.iteration import ceiling, divide, even_block
-from rushlight.kernels.cpu.tiles import cache_bytes, padded, panel_width, shifted
+from rushlight.kernels.cpu.tiles import LINE_BYTES, cache_bytes, padded, panel_width, shifted
 from rushlight.runtime.launch import Run, prepare
 
 _DEPTH = 320
@@ -135,15 +135,23 @@ def across_pixels(
         unstage_planes(targets, work, number, results, out, filter, filters, element=element)
 
 
-def read_as_it_lies(work: Banded, problem: Problem, channels: int) -> Frame:
-    """A frame for scalar reads, which need no transposing. Where a window is one pixel, the rest are left out."""
+def read_by_scalars(work: Banded, problem: Problem, channels: int, along_pixels: bool = False) -> Frame:
+    """A frame for the tile's left operand, which it walks along the channels or else `along_pixels`.
+
+    Many planes are transposed for the first walk, or each step would take another cache line. Where a window is one
+    pixel, the rest are left out.
+    """
     frame, (rows, columns) = Frame.reading(work, problem), (problem.rows, problem.columns)
-    if problem.source.strides.planar:
-        steps = rows.step if rows.reach == 1 else 1, 2 if (columns.reach, columns.step) == (1, 2) else 1
-        return frame.as_planes(problem, channels, steps, (1, 1))
-    if problem.taps == 1 and not frame.pads and rows.start == columns.start == 0:
+    is_planar, is_pointwise = problem.source.strides.planar, problem.taps == 1 and not frame.pads
+    # Pixels that lie a multiple of four lines apart would crowd into a few of the cache's sets.
+    is_crowded = along_pixels and frame.pixel_stride * problem.element.size % (4 * LINE_BYTES) == 0
+    walks_well = along_pixels and columns.step == 1 if is_planar else not is_crowded
+    if is_pointwise and rows.start == columns.start == 0 and walks_well:
         return frame
-    is_tight = channels == frame.pixel_stride and channels <= 4 * problem.lanes
+    steps = rows.step if rows.reach == 1 else 1, 2 if (columns.reach, columns.step) == (1, 2) else 1
+    if is_planar and (along_pixels or steps != (1, 1) or channels < 4 * problem.lanes):
+        return frame.as_planes(problem, channels, steps, (1, 1))
+    is_tight = channels == frame.pixel_stride and channels <= 4 * problem.lanes and not is_planar
     return frame.as_pixels(channels if is_tight else padded(channels, problem.element))
 
 
@@ -191,7 +199,7 @@ def plan_across_filters(problem: Problem) -> Method:
         return products + _staging_cost(problem, work)
 
     tasks = work.share(most_windows(problem, problem.channels, width), problem.groups, width, cost, 6)
-    sources, targets = read_as_it_lies(work, problem, problem.channels), Frame.writing(work, problem)
+    sources, targets = read_by_scalars(work, problem, problem.channels), Frame.writing(work, problem)
     if problem.target.strides.planar or targets.pads:
         targets.as_pixels(width)
 
@@ -266,5 +274,7 @@ def cost_across_pixels(problem: Problem) -> float:
     windows = work.cut(most, panel_width(problem.element))
     vectors, filters = _lanes_used(problem, work), max(2 * ceiling(problem.filters, 2), 3)
     rows = work.band_images * work.band_rows * problem.phase_count * problem.vectors(work.band_columns)
-    band = filters * (1.1 * depth * (vectors + 0.5) + 8 * rows)
+    # A filter of one tap loads aligned vectors, and makes an image's results in place.
+    loads, moves = (1, 3) if problem.taps == problem.phase_count == work.band_images == 1 else (1.1, 8)
+    band = filters * (loads * depth * (vectors + 0.5) + moves * rows)
     return band * problem.positions / windows

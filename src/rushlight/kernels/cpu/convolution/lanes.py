@@ -16,6 +16,7 @@ from rushlight.codegen import (
     branches,
     loop,
     select,
+    spans,
     subroutine,
     target,
     transpose,
@@ -29,6 +30,19 @@ _AHEAD = 128
 def masked_unless(whole: Value) -> Iterable[bool]:
     """Masks are free with AVX-512. Elsewhere whole vectors get code of their own without them."""
     return [True] if target().vector_bytes == 64 else branches(~whole)
+
+
+def overlapping_spans(size: Value, lanes: int) -> Iterator[Span]:
+    """`spans` for a body that may meet an element twice. The last vector steps back, to spare a slow masked store."""
+    if target().vector_bytes == 64:
+        yield from spans(size, lanes)
+        return
+    for short in branches(size < lanes):
+        if short:
+            yield Span(0, lanes, size)
+            continue
+        for start in loop(0, size, lanes):
+            yield Span(at_most(start, size - lanes), lanes)
 
 
 def _squares(

@@ -31,7 +31,7 @@ from rushlight.codegen import (
 )
 from rushlight.kernels.cpu.convolution.bands import Band, Banded
 from rushlight.kernels.cpu.convolution.frames import Box, Frame
-from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, rows_to_lanes
+from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, overlapping_spans, rows_to_lanes
 from rushlight.kernels.cpu.epilogue import finish
 from rushlight.kernels.cpu.iteration import divide
 
@@ -140,7 +140,7 @@ def unstage_pixels(
             for row in loop(select(frame.in_place != 0, 0, box.height)):
                 for pixel in loop(box.width):
                     written = target + (row * frame.width + pixel) * stride
-                    for span in spans(channels, vector_lanes(element)):
+                    for span in overlapping_spans(channels, vector_lanes(element)):
                         written[span] = (copy + (row * row_pitch + pixel * pitch))[span]
 
 
@@ -206,7 +206,7 @@ def unstage_planes(
 
     def copy_row(written: Pointer, read: Pointer) -> None:
         with when(phases == 1):
-            for span in spans(box.width, lanes):
+            for span in overlapping_spans(box.width, lanes):
                 (written + (span.start + ahead)).prefetch(2)
                 written[span] = read[span]
         with when(phases == 2):

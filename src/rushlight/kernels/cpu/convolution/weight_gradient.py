@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight.codegen import Field, Pointer, Type, int64, kernel, loop, scratch
 from rushlight.kernels.cpu.convolution.bands import Band, Regions, Share, Summed, summing_parts
-from rushlight.kernels.cpu.convolution.direct import most_windows, read_as_it_lies
+from rushlight.kernels.cpu.convolution.direct import most_windows, read_by_scalars
 from rushlight.kernels.cpu.convolution.frames import Frame
 from rushlight.kernels.cpu.convolution.geometry import Problem, grid
 from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows
@@ -62,12 +62,12 @@ def plan(problem: Problem, gradient: Layout) -> Run:
         problem.groups,
         problem.taps,
     )
-    work.filter_block = pitch = even_block(problem.filters, 2 * panel_width(problem.element), problem.lanes)
+    work.filter_block = pitch = even_block(problem.filters, max(2 * panel_width(problem.element), 64), problem.lanes)
     most_rows = min(cache_bytes() // (2 * pitch * problem.element.size), 640)
     work.channel_block = even_block(problem.channels, most_rows // problem.taps)
     work.cut(min(most_windows(problem, work.channel_block, pitch), 384), problem.lanes)
     tasks, parts = work.divide_sums(least=256)
-    sources = read_as_it_lies(work, problem, work.channel_block)
+    sources = read_by_scalars(work, problem, work.channel_block, along_pixels=True)
     targets, regions = Frame.writing(work, problem).as_pixels(pitch), Regions(problem.element)
     ((_, _, taps),) = problem.phases()
     within = tuple(sources.offset(row, column) for _, row, column in taps)
