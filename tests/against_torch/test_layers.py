@@ -87,6 +87,22 @@ def test_layer(comparison):
     comparison()
 
 
+@pytest.mark.parametrize("records", [False, True])
+@pytest.mark.parametrize("mask", [padding, np.roll(padding, 1, 1), Constant(np.where(padding, -np.inf, 0).astype("f"))])
+@pytest.mark.parametrize("options", [{}, {"nhead": 1}, {"norm_first": True}, {"bias": False}, {"activation": "gelu"}])
+@pytest.mark.filterwarnings("ignore")
+def test_an_encoder_clears_padding_where_pytorch_does(options, mask, records):
+    def build(nn):
+        layer = nn.TransformerEncoderLayer(8, **{"nhead": 2, "batch_first": True, **still, **options})
+        return nn.TransformerEncoder(layer, 2, nn.Linear(8, 8)).eval()
+
+    def call(library, layer, input, mask):
+        with library.set_grad_enabled(records):
+            return layer(input, src_key_padding_mask=mask)
+
+    compare_layer(build, floats(3, 5, 8), mask, call=call)
+
+
 def test_containers():
     def build(nn):
         weight = nn.Linear(2, 3).weight

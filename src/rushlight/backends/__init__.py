@@ -1,3 +1,3 @@
 """Switches of the libraries that compute."""
 
-from rushlight.backends import cpu, cuda, cudnn, mkl, mkldnn, mps
+from rushlight.backends import cpu, cuda, cudnn, mha, mkl, mkldnn, mps

@@ -7,10 +7,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rushlight.amp.autocast_mode import is_autocast_enabled
+from rushlight.backends.mha import get_fastpath_enabled
+from rushlight.core.modes import is_grad_enabled
 from rushlight.core.tensor import Tensor
 from rushlight.graph.tracer import is_tracing
 from rushlight.nn import functional as F
 from rushlight.nn import init
+from rushlight.nn.modules.activation import GELU, ReLU
 from rushlight.nn.modules.attention import MultiheadAttention
 from rushlight.nn.modules.container import ModuleList
 from rushlight.nn.modules.dropout import Dropout
@@ -145,10 +149,27 @@ class TransformerDecoderLayer(_Layer):
         return self.dropout3(self._feed_forward(x))
 
 
+def _is_standard(layer: Module) -> bool:
+    """Whether PyTorch would run the layer on sequences stripped of their padding."""
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
+        return False
+    attention, activation = layer.self_attn, layer.activation
+    return (
+        attention.batch_first
+        and attention.in_proj_weight is not None
+        and attention.in_proj_bias is not None
+        and attention.num_heads % 2 == 0
+        and layer.norm1.eps == layer.norm2.eps
+        and (activation in (F.relu, F.gelu) or isinstance(activation, (ReLU, GELU)))
+    )
+
+
 class TransformerEncoder(Module):
     """`num_layers` copies of a layer, then `norm`.
 
-    `enable_nested_tensor` and `mask_check` permit a shortcut past padded positions, which is never taken here.
+    With `enable_nested_tensor`, inference through batch-first layers of the default kind gives zeros (before `norm`)
+    at padded positions, if all padding is at the ends and there is no other mask. That is checked whatever
+    `mask_check` says.
     """
 
     def __init__(
@@ -161,14 +182,28 @@ class TransformerEncoder(Module):
     ) -> None:
         super().__init__()
         self.layers, self.num_layers, self.norm = _get_clones(encoder_layer, num_layers), num_layers, norm
-        self.enable_nested_tensor, self.use_nested_tensor, self.mask_check = enable_nested_tensor, False, mask_check
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _is_standard(encoder_layer)
+
+    def _clears_padding(self, src: Tensor) -> bool:
+        first = self.layers[0]
+        if not getattr(self, "use_nested_tensor", False) or first.training or src.ndim != 3:
+            return False
+        is_recorded = is_grad_enabled() and any(each.requires_grad for each in (src, *first.parameters()))
+        return get_fastpath_enabled() and not is_recorded and not is_autocast_enabled()
 
     def forward(
         self, src: Tensor, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
     ) -> Tensor:
         is_causal = _is_causal(mask, is_causal, src, self.layers[0])
+        padded = None
+        if src_key_padding_mask is not None and mask is None and self._clears_padding(src):
+            padded = src_key_padding_mask != 0
         for layer in self.layers:
             src = layer(src, src_mask=mask, is_causal=is_causal, src_key_padding_mask=src_key_padding_mask)
+        if padded is not None:
+            is_at_ends = (padded[:, 1:] >= padded[:, :-1]).all()
+            src = src.masked_fill((padded & is_at_ends).unsqueeze(-1), 0)
         return src if self.norm is None else self.norm(src)
 
 
