@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+ECOSYSTEM := .venv/ecosystem
+ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)/bin/python
 OTHER_TARGETS := from rushlight.codegen.targets import *; print(*(each.name for each in runnable_targets()[1:]))
 
-.PHONY: demo test test-targets test-torch test-large test-large-quick lint bench
+.PHONY: demo test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
+.PHONY: bench bench-ecosystem
 
 demo: .venv/installed
 	$(BIN)/python examples/char_gpt.py
@@ -24,6 +27,15 @@ test-large: .venv/installed
 test-large-quick: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m large --quick
 
+test-ecosystem: $(ECOSYSTEM)/installed
+	$(ECOSYSTEM_PYTHON) -m pytest -q tests/ecosystem
+
+test-ecosystem-quick: $(ECOSYSTEM)/installed
+	$(ECOSYSTEM_PYTHON) -m pytest -q tests/ecosystem -k quick
+
+bench-ecosystem: $(ECOSYSTEM)/installed
+	$(ECOSYSTEM_PYTHON) benchmarks/libraries.py
+
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -42,6 +54,15 @@ bench: .venv/installed-torch
 
 .venv/installed-torch: .venv/installed
 	$(BIN)/python -m pip install -q torch==2.13.0 expecttest
+	touch $@
+
+# An environment without PyTorch, which lies in a folder beside it. So timm comes without its dependencies.
+$(ECOSYSTEM)/installed: pyproject.toml Makefile
+	$(PYTHON) -m venv $(ECOSYSTEM)
+	$(ECOSYSTEM)/bin/python -m pip install -q -e ".[vision,scipy]" pytest -r tests/ecosystem/requirements.txt
+	$(ECOSYSTEM)/bin/python -m pip install -q --no-deps timm==1.0.32
+	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference torch==2.13.0
+	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference --no-deps torchvision==0.28.0
 	touch $@
 
 .venv/installed-%: .venv/installed

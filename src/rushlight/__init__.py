@@ -60,7 +60,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "distributed", "futures",
+    "distributed", "func", "futures", "library",
     "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
@@ -73,6 +73,10 @@ _LAZY_MEMBERS = {
         "set_autocast_dtype", "set_autocast_enabled",
     ),
     "compiler": ("compile", "explain"),
+    "func": ("vmap",),
+    "ops.assertions": (
+        "_assert", "_assert_async", "_check", "_check_tensor_all", "_check_tensor_all_with", "_check_with",
+    ),
     "serialization": ("load", "save"),
     "legacy.removed": (
         "btrifact", "btrifact_with_info", "btrisolve", "btriunpack", "eig", "gels", "gesv", "ifft", "irfft", "potrf",
@@ -81,6 +85,7 @@ _LAZY_MEMBERS = {
     "ops.sparse.construction": (
         "sparse_compressed_tensor", "sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor",
     ),
+    "ops.sparse.patterns": ("_convert_indices_from_coo_to_csr", "_convert_indices_from_csr_to_coo"),
     "ops.sparse.products": ("dsmm", "hsmm", "hspmm", "saddmm", "smm", "spmm", "sspaddmm"),
     "amp.grad_scaler": ("GradScaler",),
     "autograd.anomaly_mode": ("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"),
@@ -119,12 +124,14 @@ if _typing.TYPE_CHECKING:
         distributed,
         distributions,
         fft,
+        func,
         functional,
         futures,
         geometric,
         hub,
         jit,
         legacy,
+        library,
         linalg,
         mps,
         multiprocessing,
@@ -149,6 +156,7 @@ if _typing.TYPE_CHECKING:
     from rushlight.amp.grad_scaler import GradScaler
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
     from rushlight.compiler import compile, explain
+    from rushlight.func import vmap
     from rushlight.legacy.removed import *
     from rushlight.nn.native import *
     from rushlight.ops.sparse.construction import (
@@ -165,6 +173,10 @@ else:
         for module, names in _LAZY_MEMBERS.items():
             if name in names:
                 return globals().setdefault(name, getattr(_importlib.import_module(f"rushlight.{module}"), name))
+        if name.startswith("_foreach_"):
+            globals().update(_importlib.import_module("rushlight.ops.foreach").FUNCTIONS)
+            if name in globals():
+                return globals()[name]
         if name not in _SUBPACKAGES:
-            raise AttributeError(f"module 'rushlight' has no attribute {name!r}")
+            raise AttributeError(_importlib.import_module("rushlight.version").lacking(repr(name)))
         return _importlib.import_module(f"rushlight.{name}")

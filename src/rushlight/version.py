@@ -43,3 +43,8 @@ vision = TorchVersion("0.28.0")  # the release of torchvision that goes with it
 debug = False
 # The versions of the GPU toolkits in use: there are none.
 cuda = hip = rocm = xpu = None
+
+
+def lacking(name: str) -> str:
+    """What to tell a program that reaches for a part of PyTorch's API that is not here."""
+    return f"rushlight lacks {name}: see its page of differences from PyTorch, docs/differences.md"

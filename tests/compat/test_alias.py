@@ -24,7 +24,8 @@ import torch, torch.optim.adam
 import torch.nn.functional as F
 from torch.utils.hooks import RemovableHandle
 assert torch is rushlight and F is rushlight.nn.functional
-assert all(module is sys.modules["rushlight" + name[5:]] for name, module in sys.modules.items() if name[:5] == "torch")
+real = {name: module for name, module in sys.modules.items() if name[:5] == "torch" and module.__name__ != name}
+assert all(module is sys.modules["rushlight" + name[5:]] for name, module in real.items())
 assert F.__spec__.name == F.__name__ == "rushlight.nn.functional"
 assert importlib.util.find_spec("torch") and importlib.util.find_spec("torch.cuda").origin.endswith("__init__.py")
 assert importlib.util.find_spec("torch.no_such_module") is None and not hasattr(torch, "no_such_name")

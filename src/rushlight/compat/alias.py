@@ -6,13 +6,15 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Iterator, Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 from rushlight.compat.children import call_first_in_children
+from rushlight.compat.inert import EXTENDED, extend
 
 _ALIASES = {"torch": "rushlight", "torchvision": "rushlight.vision"}
+_EXTENDED = {name.replace("torch", "rushlight"): name for name in EXTENDED}
 
 
 def _is_within(name: str, package: str) -> bool:
@@ -49,8 +51,23 @@ class _Loader:
         return self.real.loader.get_code(self.real.name)  # type: ignore[union-attr]
 
 
+def _extending(name: str, path: Sequence[str] | None) -> Any:
+    """The spec of a module of rushlight that gets its inert names once it has run, under whichever name."""
+    spec: Any = PathFinder.find_spec(name, path)
+    run = spec.loader.exec_module
+
+    def run_and_extend(module: ModuleType) -> None:
+        run(module)
+        extend(module, _EXTENDED[name])
+
+    spec.loader.exec_module = run_and_extend
+    return spec
+
+
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> ModuleSpec | None:
+        if name in _EXTENDED:
+            return PathFinder.find_spec(name, path) and _extending(name, path)
         alias, dot, rest = name.partition(".")
         real = importlib.util.find_spec(_ALIASES[alias] + dot + rest) if alias in _ALIASES else None
         if real is None:
@@ -83,6 +100,8 @@ def install() -> None:
         )
     if not is_installed():
         sys.meta_path.insert(0, _finder)
+        for name in _EXTENDED.keys() & sys.modules.keys():
+            extend(sys.modules[name], _EXTENDED[name])
         call_first_in_children(install)
         importlib.import_module("rushlight.multiprocessing")  # as `import torch` does, so that sent tensors are shared
     _share("rushlight")

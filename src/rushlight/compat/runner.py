@@ -12,6 +12,7 @@ from types import ModuleType, TracebackType
 from typing import Any, NoReturn
 
 from rushlight.compat.alias import install
+from rushlight.version import lacking
 
 USAGE = """\
 usage: python -m rushlight (script.py | -m module | -c code | -) [args ...]
@@ -35,6 +36,7 @@ def main(arguments: list[str]) -> None:
     except SystemExit:
         raise
     except BaseException as error:
+        _note_what_is_lacking(error)
         _hide_own_frames(error.__traceback__)
         raise
 
@@ -78,6 +80,15 @@ def _search_first(folder: str) -> None:
 def _refuse(message: str) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(2)
+
+
+def _note_what_is_lacking(error: BaseException) -> None:
+    owner = error.obj if isinstance(error, AttributeError) else None
+    place = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+    if isinstance(error, ImportError):
+        place = error.name or ""
+    if place.partition(".")[0] in ("rushlight", "torch", "torchvision") and "rushlight lacks" not in str(error):
+        error.add_note(f"If PyTorch has this, then {lacking('it')}")
 
 
 def _hide_own_frames(traceback: TracebackType | None) -> None:

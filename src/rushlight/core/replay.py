@@ -91,10 +91,11 @@ def _learn(call: Callable[[], Any], tensors: list[Tensor]) -> tuple[Any, Replay 
         log.append((primitive, operands, attributes, results, [_state(each) for each in results]))
         return result
 
-    thread.has_read_data = False
+    earlier, thread.has_read_data = thread.has_read_data, False
     with intercepting("primitive", note):
         result = call()
-    if thread.has_read_data:
+    has_read, thread.has_read_data = thread.has_read_data, thread.has_read_data or earlier
+    if has_read:
         return result, None
     constants = [each for _, operands, *_ in log for each in operands if not isinstance(each, Tensor)]
     values = [*tensors, *constants, *(each for *_, results, _ in log for each in results)]

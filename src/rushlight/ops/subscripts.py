@@ -42,7 +42,7 @@ def _entry(given: Any) -> Any:
                 f"(got {type(given).__name__})"
             )
     layout = given._layout
-    if layout.ndim or layout.dtype.kind > dtypes.INTEGER or not given.is_cpu:
+    if layout.ndim or layout.dtype.kind > dtypes.INTEGER or not given.is_cpu or given._storage.level:
         return given
     return bool(given) if layout.dtype in _MASKS else int(given)
 

@@ -35,6 +35,7 @@ class Storage:
     exposed = False
     filename: str | None = None  # the file that writes reach, if any
     lent = False  # to others, as opposed to borrowed from them
+    level: Any = None  # the call of `vmap` that this holds one example for
     owner: Any = None
     readonly = False
     recorder: Any = None  # that has yet to write to it

@@ -4,6 +4,7 @@ from rushlight.ops.base.arguments import (
     Dims,
     Number,
     Sizes,
+    all_examples,
     as_sizes,
     expand_setting,
     finish_factory,

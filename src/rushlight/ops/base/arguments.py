@@ -56,3 +56,10 @@ def finish_factory(made: Tensor, layout: Any, requires_grad: bool, pin_memory: b
     if pin_memory:
         raise RuntimeError("pin_memory=True needs an accelerator, and none is available")
     return made.requires_grad_() if requires_grad else made
+
+
+def all_examples(tensor: Tensor) -> Tensor:
+    """What a check of values looks at: under `vmap` the whole batch, and otherwise the tensor itself."""
+    while tensor._storage.level is not None:
+        tensor = tensor._storage.level.whole(tensor)
+    return tensor

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.tensor import Tensor
+from rushlight.ops.base import all_examples
 from rushlight.ops.diagonals import eye
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout, broadcast_shapes
@@ -37,6 +38,7 @@ def check_system(a: Tensor | Layout, b: Tensor | Layout, left: bool = True) -> t
 
 def raise_failures(info: Tensor, problem: str) -> None:
     """Raise for the first matrix whose `info` is not zero. That number goes into the braces in `problem`."""
+    info = all_examples(info)
     if not info.is_meta and (info.any() if info.ndim else info).item():
         number, position = next(pair for pair in enumerate(info.flatten().tolist()) if pair[1])
         raise LinAlgError((f"(Batch element {number}): " if info.ndim else "") + problem.format(position))

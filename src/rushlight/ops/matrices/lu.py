@@ -11,7 +11,7 @@ from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.ops.base import function, operator
+from rushlight.ops.base import all_examples, function, operator
 from rushlight.ops.matrices import results
 from rushlight.ops.matrices.common import (
     check_matrices,
@@ -160,7 +160,7 @@ class Determinant(Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         a, result, factors, pivots, info = ctx.saved_tensors
-        if not info.is_meta and info.any():
+        if not info.is_meta and all_examples(info).any():
             return grad[..., None, None] * _cofactors(a)
         return Solve.apply(a, (grad * result.conj())[..., None, None] * identity(a), factors, pivots, True)
 

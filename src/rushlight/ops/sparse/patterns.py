@@ -107,3 +107,17 @@ def _found(layout: formats.layout, shape: Shape, indices: Tensor, *stored: Tenso
     keys, wanted = Pattern.listing(shape, indices).keys(), Pattern(layout, shape, stored, False).keys()
     places = ops.searchsorted(keys, wanted)
     return places.where(ops.cat([keys, keys.new_full((1,), -1)])[places] == wanted, len(keys))
+
+
+def _convert_indices_from_coo_to_csr(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:
+    """Where each of `size` rows starts among rising row numbers, and then where the last ends."""
+    return ops.searchsorted(input.contiguous(), ops.arange(size + 1, dtype=input.dtype), out_int32=out_int32)
+
+
+def _convert_indices_from_csr_to_coo(
+    crow_indices: Tensor, col_indices: Tensor, *, out_int32: bool = False, transpose: bool = False
+) -> Tensor:
+    """Each entry's row and column."""
+    both = [_expanded(crow_indices, len(col_indices)), col_indices]
+    stacked = ops.stack(both[::-1] if transpose else both)
+    return stacked.int() if out_int32 else stacked.long()

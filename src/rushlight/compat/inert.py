@@ -1,0 +1,102 @@
+"""The names that libraries import, subclass or test against, but that rushlight does not provide.
+
+They exist only under the alias, and only those listed: libraries probe with `hasattr`, so a catch-all would send them
+down paths that cannot work.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import pkgutil
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+from rushlight.version import lacking
+
+# By module: names that raise when they are called.
+_LACKING = {
+    "torch": "Event Stream SymBool SymFloat SymInt",
+    "torch._C": "Graph Value",
+    "torch._tensor_str": "_add_suffixes _str_intern",
+    "torch.cuda": "CUDAGraph Event FloatTensor LongTensor Stream StreamContext current_stream graph stream",
+    "torch.distributed.rpc": "RRef",
+    "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer Transformer symbolic_trace",
+    "torch.nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
+    "torch.utils.data": "IterDataPipe",
+}
+
+
+def _needless(*args: Any, **kwargs: Any) -> None:
+    """A hint about guards. A recording has none, and follows sizes and addresses by itself."""
+
+
+# By module: private names and hints to PyTorch's tracers, which mean something here. Text says where to find it.
+_DYNAMO = ("OptimizedModule", "allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")
+_STANDING_IN: dict[str, dict[str, Any]] = {
+    "torch.__config__": {"show": lambda: "rushlight, built with: USE_CUDA=OFF, USE_MKL=OFF, USE_OPENMP=OFF"},
+    "torch._C": {"_disabled_torch_function_impl": "rushlight.ops.subclasses:plain"},
+    "torch._dynamo": {
+        **{name: f"rushlight.compiler:{name}" for name in _DYNAMO},
+        **dict.fromkeys(["graph_break", "mark_dynamic", "mark_static", "mark_static_address"], _needless),
+    },
+    "torch._dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": contextlib.nullcontext},
+    "torch._dynamo.eval_frame": {"OptimizedModule": "rushlight.compiler:OptimizedModule"},
+    "torch._tensor_str": {
+        "PRINT_OPTS": "rushlight.ops.printing:options",
+        "_tensor_str": "rushlight.ops.printing:elements_text",
+    },
+    "torch.fx": {"wrap": lambda fn_or_name: fn_or_name},
+    "torch.nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
+}
+
+# The modules that are rushlight's own. The others are made here.
+EXTENDED = ("torch", "torch.cuda", "torch.distributed", "torch.nn.attention", "torch.utils.data")
+
+
+class _Overloads:
+    """`ops.aten` and all below it, which libraries use as keys."""
+
+    def __init__(self, path: str) -> None:
+        self.__name__ = path
+
+    def __getattr__(self, name: str) -> _Overloads:
+        if name.startswith("__") or self.__name__.count(".") > 3:
+            raise AttributeError(name)
+        return vars(self).setdefault(name, _Overloads(f"{self.__name__}.{name}"))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(lacking(self.__name__))
+
+
+def _refusing(module: str, name: str) -> type:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(lacking(f"{module}.{name}"))
+
+    return type(name, (), {"__new__": refuse, "__module__": module})
+
+
+def _made(path: str) -> ModuleType:
+    def find(name: str) -> Any:
+        if name not in _STANDING_IN.get(path, ()):
+            raise AttributeError(lacking(f"{path}.{name}"))
+        found = _STANDING_IN[path][name]
+        return pkgutil.resolve_name(found) if isinstance(found, str) else found
+
+    module = sys.modules[path] = ModuleType(path)
+    vars(module).update(__getattr__=find, __path__=[], __spec__=ModuleSpec(path, None, is_package=True))
+    return module
+
+
+def extend(module: ModuleType, path: str) -> None:
+    """Add the listed names and submodules to the module whose second name is `path`."""
+    for name in _LACKING.get(path, "").split():
+        vars(module).setdefault(name, _refusing(path, name))
+    for child in {*_LACKING, *_STANDING_IN}.difference(EXTENDED):
+        parent, _, name = child.rpartition(".")
+        if parent == path and name not in vars(module):
+            setattr(module, name, _made(child))
+            extend(getattr(module, name), child)
+    if path == "torch":
+        vars(module.ops).setdefault("aten", _Overloads("torch.ops.aten"))

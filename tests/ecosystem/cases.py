@@ -1,0 +1,208 @@
+"""Programs that use other libraries as released. `cases.py FOLDER NAME...` stores what each gives."""
+
+import functools
+import pickle
+import sys
+import tempfile
+import traceback
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+import torch
+from families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS
+
+
+def floats(name, *shape):
+    return torch.from_numpy(np.random.default_rng(zlib.crc32(name.encode())).standard_normal(shape, np.float32))
+
+
+def labels(name, high, *shape):
+    return (floats(name, *shape).abs() * 1000).long() % high
+
+
+@torch.no_grad()
+def with_known_weights(model):
+    for name, weight in model.named_parameters():
+        noise = floats(name, *weight.shape)
+        is_scale = weight.ndim < 2 and not name.endswith("bias")
+        weight.copy_(noise * (len(weight) / weight.numel()) ** 0.5 if weight.ndim > 1 else noise * 0.05 + is_scale)
+    return model.eval()
+
+
+def with_gradients(model, output):
+    (output * floats("weights", *output.shape)).sum().backward()
+    gradients = [
+        each.grad.flatten()[:: 1 + each.numel() // 200] for each in model.parameters() if each.grad is not None
+    ]
+    return {"output": output, "gradients": torch.cat(gradients)}
+
+
+def transformer(family):
+    import transformers
+
+    kind, settings = TRANSFORMERS[family]
+    model = with_known_weights(
+        transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **settings))
+    )
+    tokens, mask = labels("tokens", 90, 2, 13) + 5, (torch.arange(13) < torch.tensor([[13], [9]])).long()
+    inputs = {
+        "text": {"input_ids": tokens, "attention_mask": mask},
+        "translation": {"input_ids": tokens, "attention_mask": mask, "decoder_input_ids": tokens[:, :7]},
+        "image": {"pixel_values": floats("pixels", 2, 3, 64, 64)},
+        "wave": {"input_values": floats("wave", 2, 4000)},
+        "spectrogram": {"input_features": floats("mel", 2, 80, 60), "decoder_input_ids": tokens[:, :7]},
+    }
+    return with_gradients(model, model(**inputs[kind])[0])
+
+
+def image_model(name):
+    import timm
+
+    model = with_known_weights(timm.create_model(name, num_classes=7))
+    return with_gradients(model, model(floats("pixels", 1, *model.pretrained_cfg["input_size"])))
+
+
+def graph_batch():
+    from torch_geometric.data import Data
+    from torch_geometric.loader import DataLoader
+
+    graphs = [
+        Data(floats(f"x{size}", size, 8), labels(f"edges{size}", size, 2, 4 * size), floats("e", 4 * size, 8))
+        for size in (11, 23, 17)
+    ]
+    return next(iter(DataLoader(graphs, batch_size=3)))
+
+
+def graph_layer(name):
+    from torch_geometric import nn
+
+    batch, layer = graph_batch(), GRAPH_LAYERS[name](nn, torch.nn)
+    extra = {"GINEConv": [batch.edge_attr], "NNConv": [batch.edge_attr], "RGCNConv": [batch.edge_index[0] % 3]}
+    inputs = batch.x, batch.edge_index, *extra.get(name, [])
+    layer(*inputs)  # gives a lazy layer its weights
+    nodes = with_known_weights(layer)(*inputs)
+    pooled = nn.global_mean_pool(nodes, batch.batch), nn.global_max_pool(nodes, batch.batch)
+    return with_gradients(layer, torch.cat([nodes, *pooled]))
+
+
+def einops():
+    import einops
+    from einops.layers.torch import EinMix, Rearrange, Reduce
+
+    x = floats("x", 2, 6, 4, 4)
+    layers = (
+        Rearrange("b c h w -> b (h w) c"),
+        EinMix("b n c -> b n d", "c d", "d", c=6, d=5),
+        Reduce("b n d -> b d", "max"),
+    )
+    model = with_known_weights(torch.nn.Sequential(*layers))
+    return {
+        **with_gradients(model, model(x)),
+        "repeat": einops.repeat(einops.reduce(x, "b (g c) h w -> b g", "mean", g=2), "b g -> b (g 3)"),
+        "einsum": einops.einsum(x, x, "b c h w, b d h w -> b c d"),
+        "pack": einops.pack([x, x[:, 0]], "b * w")[0],
+    }
+
+
+def safetensors():
+    from safetensors import torch as files
+
+    tensors = {str(dtype): (floats("x", 3, 5) * 9).to(dtype) for dtype in (torch.bfloat16, torch.int64, torch.bool)}
+    model = with_known_weights(torch.nn.Sequential(torch.nn.Embedding(5, 3), torch.nn.Linear(3, 5)))
+    model[1].weight = model[0].weight
+    with tempfile.TemporaryDirectory() as folder:
+        files.save_file(tensors, f"{folder}/tensors")
+        files.save_model(model, f"{folder}/model")
+        found = {**files.load_file(f"{folder}/tensors"), **files.load_file(f"{folder}/model")}
+    return {
+        "bytes": np.frombuffer(files.save(tensors), np.uint8),
+        "again": files.load(files.save(found))["1.bias"],
+        **found,
+    }
+
+
+def generation():
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    prompt = AutoTokenizer.from_pretrained("distilbert/distilgpt2")("The lamp in the window", return_tensors="pt")
+    ways = {
+        "greedy": {},
+        "beam": {"num_beams": 3, "no_repeat_ngram_size": 2},
+        "sampled": {"do_sample": True, "top_p": 0.9},
+    }
+    torch.manual_seed(0)
+    return {name: model.generate(**prompt, max_new_tokens=12, **options) for name, options in ways.items()}
+
+
+def fine_tuning():
+    from transformers import AutoModelForSequenceClassification as Classifier
+
+    model = Classifier.from_pretrained("google-bert/bert-base-uncased", num_hidden_layers=3).eval()
+    with_known_weights(model.classifier)
+    optimizer, losses = torch.optim.AdamW(model.parameters(), 2e-5), []
+    batch = {"input_ids": labels("tokens", 2000, 4, 19) + 1000, "labels": labels("labels", 2, 4)}
+    for _ in range(3):
+        losses.append(model(**batch).loss)
+        losses[-1].backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        return {"losses": torch.stack(losses), "reloaded": Classifier.from_pretrained(folder)(**batch).logits}
+
+
+def pipelines():
+    from transformers import pipeline
+
+    filled = pipeline("fill-mask", "google-bert/bert-base-uncased")("A candle gives [MASK].")
+    text = pipeline("text-generation", "distilbert/distilgpt2")("A candle", max_new_tokens=8, do_sample=False)
+    heard = pipeline("automatic-speech-recognition", "openai/whisper-tiny")(
+        np.sin(np.arange(8000, dtype=np.float32) / 9), generate_kwargs={"max_new_tokens": 4, "num_beams": 1}
+    )
+    words = [each["token_str"] for each in filled], text[0]["generated_text"], heard["text"]
+    return {
+        "scores": np.array([each["score"] for each in filled]),
+        "words": np.frombuffer(str(words).encode(), np.uint8),
+    }
+
+
+def pretrained_resnet():
+    import timm
+    from PIL import Image
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    return {"logits": model(transform(Image.fromarray(labels("photo", 256, 300, 260, 3).byte().numpy()))[None])}
+
+
+CASES = {
+    **{f"transformers-{name}": functools.partial(transformer, name) for name in TRANSFORMERS},
+    **{f"timm-{name}": functools.partial(image_model, name) for name in IMAGE_MODELS},
+    **{f"graphs-{name}": functools.partial(graph_layer, name) for name in GRAPH_LAYERS},
+    **{each.__name__: each for each in (einops, safetensors, generation, fine_tuning, pipelines, pretrained_resnet)},
+}
+
+
+def as_array(value):
+    if isinstance(value, torch.Tensor):
+        return (value.float() if value.is_floating_point() else value).detach().numpy()
+    return value
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    if torch.__name__ == "torch":
+        # torchvision's wheel is built for CUDA. Beside the CPU build it imports only once these are declared.
+        for name in ("nms", "qnms"):
+            torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
+    folder, *names = sys.argv[1:]
+    for name in names:
+        try:
+            outcome = {key: as_array(value) for key, value in CASES[name]().items()}
+        except Exception:
+            outcome = traceback.format_exc()
+        Path(folder, name).write_bytes(pickle.dumps(outcome))

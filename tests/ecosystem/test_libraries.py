@@ -1,0 +1,61 @@
+"""Other libraries give PyTorch's outputs and gradients. `make test-ecosystem` builds the environment for this.
+
+PyTorch is not installed in it, but lies in the folder that `REFERENCE_PATH` names.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ecosystem.families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS
+
+NAMES = [
+    *(f"transformers-{name}" for name in TRANSFORMERS),
+    *(f"timm-{name}" for name in IMAGE_MODELS),
+    *(f"graphs-{name}" for name in GRAPH_LAYERS),
+    *("einops", "safetensors", "generation", "fine_tuning", "pipelines", "pretrained_resnet"),
+]
+QUICK = {
+    "transformers-bert", "transformers-llama", "transformers-t5", "transformers-vit", "timm-resnet10t",
+    "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors",
+}  # fmt: skip
+
+
+def outcomes(folder, names, is_ours, has_torch):
+    paths = [os.environ.get("PYTHONPATH"), has_torch and os.environ["REFERENCE_PATH"]]
+    command = [sys.executable, *["-m", "rushlight"] * is_ours, Path(__file__).with_name("cases.py"), folder, *names]
+    subprocess.run(command, env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}, check=True)
+    return {name: pickle.loads((folder / name).read_bytes()) for name in names}
+
+
+@pytest.fixture(scope="module")
+def both(request, tmp_path_factory):
+    """One process for each side, since importing the libraries takes longer than most cases."""
+    names = [item.callspec.params["name"] for item in request.session.items if item.originalname == "test_agrees"]
+    return [outcomes(tmp_path_factory.mktemp("side"), names, is_ours, not is_ours) for is_ours in (True, False)]
+
+
+def assert_agree(ours, theirs):
+    assert isinstance(theirs, dict), theirs
+    assert isinstance(ours, dict), ours
+    assert ours.keys() == theirs.keys()
+    for key, expected in theirs.items():
+        if expected.dtype.kind == "f":
+            assert ours[key].shape == expected.shape
+            assert np.linalg.norm(ours[key] - expected) < 1e-3 * np.linalg.norm(expected), key
+        else:
+            np.testing.assert_array_equal(ours[key], expected, key, strict=True)
+
+
+@pytest.mark.parametrize("name", [pytest.param(each, id=f"quick-{each}" if each in QUICK else each) for each in NAMES])
+def test_agrees(both, name):
+    assert_agree(*(side[name] for side in both))
+
+
+def test_quick_beside_pytorch(tmp_path):
+    alone, beside = (outcomes(tmp_path, ["transformers-gpt2"], True, has_torch) for has_torch in (False, True))
+    assert_agree(*alone.values(), *beside.values())
