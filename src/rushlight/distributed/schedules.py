@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rushlight.distributed.process_group import ProcessGroup
 
 _ONE_ROUND_BYTES = 1 << 16  # below this, a second round costs more than sending everything to everyone
-_PIECE_BYTES = 1 << 20  # what arrives is still in the cache when it is added
+_PIECE_BYTES = 1 << 22  # bounds the temporaries, and keeps what arrives in the cache until it is added
 
 
 class ReduceOp(enum.Enum):

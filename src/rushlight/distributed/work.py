@@ -67,7 +67,7 @@ class Work:
         self._messages, self._requests, self._sender = list[Message](), list[Any](), -1
         self._future = _TransferFuture()
         self._result: Any = None
-        self._deadline = self._next_check = self._doomed_since = math.inf
+        self._deadline = self._next_check = self._doomed_since = self._naps_from = math.inf
 
     def is_completed(self) -> bool:
         """Whether it has ended, well or not."""
@@ -154,7 +154,8 @@ class Work:
                 self._requests.append(line.Isend(memory, peer, self._tag))
         now = time.monotonic()
         self._deadline, self._next_check = now + self._seconds, now + _CHECK_SECONDS
-        self._doomed_since = math.inf
+        is_streamed = any(message.tensor.nbytes > _STREAMED_BYTES for message in messages)
+        self._doomed_since, self._naps_from = math.inf, math.inf if is_streamed else now + _SPIN_SECONDS
 
     def _has_arrived(self) -> bool:
         status = self._group._job.mpi.Status()
@@ -192,8 +193,8 @@ class Work:
 
 
 def _advance_all() -> bool:
-    """Move every queue on, and say whether a large message is under way."""
-    finished, is_streaming = [], False
+    """Move every queue on, and say whether one needs polling at full speed."""
+    finished, is_urgent = [], False
     with _lock:
         # The arithmetic between rounds is no part of the compiled function that the caller may be in.
         recorder, thread.recorder = thread.recorder, None
@@ -203,22 +204,21 @@ def _advance_all() -> bool:
                     finished.append(queue.popleft())
                 if not queue:
                     del _queues[key]
-                elif any(message.tensor.nbytes > _STREAMED_BYTES for message in queue[0]._messages):
-                    is_streaming = True
+                elif time.monotonic() < queue[0]._naps_from:
+                    is_urgent = True
         finally:
             thread.recorder = recorder
     for work in finished:  # outside the lock, since callbacks may start operations and wait for them
         work._finish()
-    return is_streaming
+    return is_urgent or bool(finished)
 
 
 def _drive(is_done: Callable[[], bool]) -> None:
-    """Poll at full speed for a while, and then nap between polls, which leaves the core to ranks that compute."""
-    naps_from = time.monotonic() + _SPIN_SECONDS
+    """A long wait naps between polls, which leaves the core to ranks that compute."""
     _waiters.append(is_done)
     try:
         while not is_done():
-            if _advance_all() or time.monotonic() < naps_from:
+            if _advance_all():
                 os.sched_yield()
             else:
                 time.sleep(_NAP_SECONDS)
