@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 from rushlight.codegen import cache, cpu
@@ -31,6 +32,13 @@ class Compiled(NamedTuple):
     signature: str
 
 
+class _Watching(threading.local):
+    """`around(name)` is entered while this thread compiles or loads a routine. The profiler sets it."""
+
+    around: Callable[[str], AbstractContextManager[Any]] = nullcontext
+
+
+watching = _Watching()
 linked: dict[str, Compiled] = {}
 _lock = threading.RLock()
 # Forking waits for a compilation in progress, so that the child never inherits LLVM in mid-step.
@@ -78,7 +86,7 @@ class Routine:
     def _key(self, fixed: dict[str, Any]) -> str:
         variant = tuple(fixed.items())
         if variant not in self.variants:
-            with _lock:
+            with watching.around(self.name), _lock:
                 key = f"{self.name}_{fingerprint(type(self), self.__wrapped__, sorted(variant), host_target())}"
                 if key not in linked and _link(key, cache.read(key)) is None:
                     source, signature, callees = self._trace(key, host_target(), fixed)

@@ -33,6 +33,7 @@ class _Thread(threading.local):
     backward_pass: Any = None
     recorder: Any = None  # takes the place of running primitives: see `graph.recorder`
     is_compiling = False
+    profiler: Any = None  # the `autograd.profiler.profile` that is running
 
     def __init__(self) -> None:
         operators = _Stack(_standing)

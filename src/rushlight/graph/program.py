@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rushlight.core.modes import thread
 from rushlight.core.reuse import run_reusing
 from rushlight.core.tensor import wrap
 from rushlight.graph.loops import Loop
@@ -123,7 +124,8 @@ class Program:
         for slot in self.inputs:
             addresses[slot] = vars(storages[slot])["address"]  # type: ignore[index]
         arguments += 0, None
-        for step, run, recipes, epilogue, bound, reused, made, spent in self.launches:
+        launches = self.launches if thread.profiler is None else thread.profiler._time_launches(self.launches, storages)
+        for step, run, recipes, epilogue, bound, reused, made, spent in launches:
             for buffer in made:
                 pool, fields = buffer.layout.bin, storages[buffer.slot].__dict__
                 addresses[buffer.slot] = fields["address"] = pool.take()
