@@ -198,7 +198,7 @@ def plan(problem: Problem, tile: Tile, direct: Callable[[], Method]) -> Method:
 
     def task_cost(tiles: int, filters: int) -> float:
         weights = tile.terms * problem.channels * (FILTER_TILES + 2 * (not is_spread))
-        products = (tiles * tile.output_cost(problem) + weights) * problem.vectors(filters)
+        products = (tiles * tile.output_cost(problem.channels) + weights) * problem.vectors(filters)
         return products + tiles * tile.input_cost(problem)
 
     tasks = work.share(_FEW_TILES if is_spread else _MANY_TILES, problem.groups, work.width, task_cost)

@@ -11,11 +11,13 @@ from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows
 from rushlight.kernels.cpu.convolution.winograd import transforms
 from rushlight.kernels.cpu.convolution.winograd.products import Products, multiply
 from rushlight.kernels.cpu.convolution.winograd.tiling import Tile, Tiled, spread_band
-from rushlight.kernels.cpu.iteration import even_block
+from rushlight.kernels.cpu.iteration import ceiling, even_block
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
-_TILES, _CHANNELS, _FILTERS = 48, 64, 128
+_TILES = 48
+# The channels and filters that a task may take. Small blocks make more tasks, but transform each tile more often.
+_BLOCKS = (64, 128), (64, 64), (32, 64), (32, 32)
 # Channels whose filters are transformed back and transposed at a time, in the first-level cache.
 _TAP_CHANNELS = 8
 
@@ -61,12 +63,25 @@ def weight_gradient(
         lanes_to_rows(packed, places, target + start * taps, row, own.filters, count * taps, element=element)
 
 
-def plan(problem: Problem, tile: Tile, gradient: Layout) -> Run:
-    work, element = Work.of(problem, tile), problem.element
-    work.cut(_TILES)
-    work.channel_block = even_block(problem.channels, _CHANNELS, problem.lanes)
-    work.filter_block = work.width = width = even_block(problem.filters, _FILTERS, problem.lanes)
+def _divided(problem: Problem, tile: Tile, channels: int, filters: int) -> tuple[float, Work, int, int]:
+    """An estimate of the time, the work, and the counts of tasks and parts.
+
+    The bits depend on the cut, so it is chosen for two threads and for eight rather than for those at hand.
+    """
+    work = Work.of(problem, tile)
+    tiles = work.cut(_TILES)
+    work.channel_block = even_block(problem.channels, channels, problem.lanes)
+    work.filter_block = work.width = even_block(problem.filters, filters, problem.lanes)
     tasks, parts = work.divide_sums(least=2 * _TILES)
+    inputs = tile.input_cost(problem) / work.channel_blocks
+    products = tile.output_cost(work.channel_block) * problem.vectors(work.width)
+    turns = ceiling(tasks, 2) + ceiling(tasks, 8)
+    return turns * work.part_bands * tiles * (inputs + products), work, tasks, parts
+
+
+def plan(problem: Problem, tile: Tile, gradient: Layout) -> Run:
+    _, work, tasks, parts = min((_divided(problem, tile, *each) for each in _BLOCKS), key=lambda each: each[0])
+    element, width = problem.element, work.width
     (sources, targets), regions = work.framed(problem, tile), Regions(element)
     regions.take(max(sources.size, targets.size))
     work.packed = regions.take(_TAP_CHANNELS * problem.taps * width)

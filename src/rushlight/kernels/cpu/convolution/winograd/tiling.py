@@ -62,13 +62,13 @@ class Tile(NamedTuple):
         """Of one tile, in vector multiplications."""
         return problem.vectors(problem.channels) * (8 * self.terms + 5 * self.pixels("inputs"))
 
-    def output_cost(self, problem: Problem) -> float:
+    def output_cost(self, channels: int) -> float:
         """Of one tile and one vector of filters."""
-        return self.terms * (problem.channels + 1) + 10 * self.products + 10 * self.pixels("outputs")
+        return self.terms * (channels + 1) + 10 * self.products + 10 * self.pixels("outputs")
 
     def cost(self, problem: Problem) -> float:
         tiles, vectors = problem.images * math.prod(self.counts(problem)), problem.vectors(problem.filters)
-        each = self.input_cost(problem) + max(vectors, 1.4) * self.output_cost(problem)
+        each = self.input_cost(problem) + max(vectors, 1.4) * self.output_cost(problem.channels)
         return tiles * each + (FILTER_TILES * self.terms + 8 * problem.taps) * problem.channels * vectors
 
 
