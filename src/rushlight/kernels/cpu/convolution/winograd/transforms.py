@@ -6,7 +6,6 @@ Kernels call these through their addresses, so only they are compiled again for 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rushlight.codegen import (
@@ -20,9 +19,11 @@ from rushlight.codegen import (
     Variable,
     constant,
     fma,
+    local_array,
     loop,
     report,
     subroutine,
+    target,
     vector_lanes,
     when,
 )
@@ -73,23 +74,38 @@ def _times_transposed(matrix: Matrix, line: Line) -> Line:
 
 
 def _both_ways(
-    times: Callable[[Matrix, Line], Line], down: Matrix, across: Matrix, rows: Sequence[Sequence[Pointer]]
-) -> Iterator[Line]:
-    span = Span(0, vector_lanes(rows[0][0].type))
-    columns = [times(down, [each[span] for each in column]) for column in zip(*rows)]
-    return map(functools.partial(times, across), zip(*columns))
+    times: Callable[[Matrix, Line], Line], down: Matrix, across: Matrix, source: Pointer, row: Operand, column: Operand
+) -> Iterator[tuple[Operand, Line]]:
+    """Each transformed row, with its number. What would spill from the registers takes loops, which compile sooner."""
+    lanes, size = vector_lanes(source.type), target().vector_bytes
+    height, width, rows = (
+        (len(down[0]), len(across[0]), len(down)) if times is _times else (len(down), len(across), len(down[0]))
+    )
+
+    def transformed(x: Operand) -> Line:
+        start = source + x * column
+        return times(down, [(start + y * row)[Span(0, lanes)] for y in range(height)])
+
+    if rows * width <= target().registers + 4:
+        yield from enumerate(times(across, line) for line in zip(*map(transformed, range(width))))
+        return
+    half = local_array(source.type, (rows * width + 1) * lanes)
+    half = Pointer.at(half.address + (size - 1) & -size, source.type)
+    for x in loop(width):
+        for y, value in enumerate(transformed(x)):
+            (half + x * lanes)[Span(y * width * lanes, lanes)] = value
+    for number in loop(rows):
+        start = half + number * (width * lanes)
+        yield number, times(across, [start[Span(x * lanes, lanes)] for x in range(width)])
 
 
-def _rectangle(start: Pointer, height: int, width: int, row: Operand, column: Operand) -> list[list[Pointer]]:
-    return [[start + (y * row + x * column) for x in range(width)] for y in range(height)]
-
-
-def _spread(planes: Pointer, plane: Value, source: Pointer, row: Operand, column: Operand, *matrices: Matrix) -> None:
-    down, across = matrices
-    rectangle = _rectangle(source, len(down[0]), len(across[0]), row, column)
-    for y, line in enumerate(_both_ways(_times, down, across, rectangle)):
+def _spread(
+    planes: Pointer, plane: Value, source: Pointer, row: Operand, column: Operand, down: Matrix, across: Matrix
+) -> None:
+    for y, line in _both_ways(_times, down, across, source, row, column):
+        start = planes + y * len(line) * plane
         for x, value in enumerate(line):
-            (planes + (y * len(across) + x) * plane)[Span(0, value.lanes)] = value
+            (start + x * plane)[Span(0, value.lanes)] = value
 
 
 @subroutine
@@ -132,7 +148,7 @@ def spread_filters(
     for number, down in enumerate(parts):
         with when(part == number):
             for channel in loop(channels):
-                for lane in range(0, width, vector_lanes(element)):
+                for lane in loop(0, width, vector_lanes(element)):
                     source = packed + (channel * len(down[0]) * columns * width + lane)
                     _spread(planes + (channel * width + lane), plane, source, columns * width, width, down, across)
 
@@ -162,10 +178,9 @@ def gather(
         with when(bias.address != 0):
             offset.value = bias[own]
         for tile in loop(tiles):
-            products = _rectangle(planes + (tile * pitch + lane), len(down), len(across), len(across) * plane, plane)
-            targets = _rectangle(staged + (corners[tile] + lane), len(down[0]), len(across[0]), row, column)
-            for line, places in zip(_both_ways(_times_transposed, down, across, products), targets):
+            products, results = planes + (tile * pitch + lane), staged + (corners[tile] + lane)
+            for y, line in _both_ways(_times_transposed, down, across, products, len(across) * plane, plane):
                 probe.value = fma(sum(line[1:], line[0]), 0, probe.value)  # NaN exactly when the sum is not finite
-                for value, place in zip(line, places):
-                    place[Span(0, lanes)] = value + offset.value
+                for x, value in enumerate(line):
+                    (results + y * row + x * column)[Span(0, lanes)] = value + offset.value
         report(own.keep(probe.value) != 0)
