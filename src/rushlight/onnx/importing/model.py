@@ -1,0 +1,134 @@
+"""The module that an ONNX model becomes."""
+
+from __future__ import annotations
+
+import os
+from typing import IO, Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from rushlight import Tensor, nn
+from rushlight.onnx.importing.graphs import Context, Graph, opsets_of
+from rushlight.onnx.importing.values import InvalidModelError, Known, as_tensor, constant, dtype_of
+
+# The inputs that say how an operator works, which training must leave alone.
+_SETTINGS = {
+    "BatchNormalization": (3, 4), "Clip": (1, 2), "DequantizeLinear": (1,), "Dropout": (1,), "OneHot": (1, 2),
+    "Pad": (2,), "Pow": (1,), "QuantizeLinear": (1,), "Resize": (1, 2), "RotaryEmbedding": (1, 2), "Upsample": (1,),
+}  # fmt: skip
+
+
+class ImportedModel(nn.Module):
+    """An ONNX graph. It takes the inputs in `input_names`, by position or name, and returns those in `output_names`."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        super().__init__()
+        if not model.graph.output:
+            raise InvalidModelError("it has no graph, or a graph with no outputs")
+        functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._graph = graph = Graph.read(model.graph, Context(opsets_of(model), functions))
+        if graph.free:
+            raise InvalidModelError(f"it uses the value {min(graph.free)!r} before anything makes it")
+        self.input_names, self.output_names = list(graph.inputs), list(graph.outputs)
+        self._declared = {each.name: _declaration(each.type) for each in model.graph.input}
+        settings = {
+            name
+            for each in graph.nested()
+            for step in each.steps
+            for place, name in enumerate(step.inputs)
+            if place in _SETTINGS.get(step.operator, ())
+        }
+        for each in graph.nested():
+            self._adopt(each, settings)
+
+    def _adopt(self, graph: Graph, settings: set[str]) -> None:
+        """Move a graph's initializers into this module. Sizes, scalars and small settings stay constants."""
+        for name, tensor in graph.initializers.items():
+            is_weight = tensor.is_floating_point() and tensor.ndim > 0 and name not in settings
+            is_statistic = (
+                tensor.is_floating_point() and tensor.ndim > 0 and name in settings and _is_statistic(graph, name)
+            )
+            if not is_weight and not is_statistic and type(known := constant(tensor)) is Known:
+                graph.constants[name] = known
+                continue
+            owner, attribute = graph.stored[name] = self._place_for(name)
+            if is_weight:
+                owner.register_parameter(attribute, nn.Parameter(tensor))
+            else:
+                owner.register_buffer(attribute, tensor)
+        graph.initializers = {}
+
+    def _place_for(self, name: str) -> tuple[nn.Module, str]:
+        """Dots make submodules, so that the state dict has the model's own names. A name that is taken gains a "_"."""
+        owner: nn.Module = self
+        *path, last = [part or "_" for part in name.split(".")]
+        for part in path:
+            while hasattr(owner, part) and part not in owner._modules:
+                part += "_"
+            if part not in owner._modules:
+                owner.add_module(part, nn.Module())
+            owner = getattr(owner, part)
+        while hasattr(owner, last):
+            last += "_"
+        return owner, last
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(self.input_names, args))
+        if len(args) > len(given) or given.keys() & kwargs.keys() or kwargs.keys() - self._declared.keys():
+            raise TypeError(f"the model's inputs are {self.input_names}, but it got {len(args)} and {list(kwargs)}")
+        given |= kwargs
+        for name in dict.fromkeys([*self.input_names, *given]):
+            _check_input(name, given.get(name), *self._declared[name])
+        outputs = self._graph.run(given, *map(given.get, self.input_names))
+        # Constants are shared among calls, so callers get copies.
+        shared = {
+            id(as_tensor(each)) for each in outputs if any(each is kept for kept in self._graph.constants.values())
+        }
+        results = [each.clone() if id(each) in shared else each for each in map(as_tensor, outputs)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def extra_repr(self) -> str:
+        return f"inputs={self.input_names}, outputs={self.output_names}"
+
+
+def _is_statistic(graph: Graph, name: str) -> bool:
+    return any(step.operator == "BatchNormalization" and name in step.inputs for step in graph.steps)
+
+
+def _declaration(declared: onnx.TypeProto) -> tuple[str, Any, int | None]:
+    """An input's kind, dtype and rank."""
+    kind, tensor = declared.WhichOneof("value") or "", declared.tensor_type
+    dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
+    return kind, dtype, len(tensor.shape.dim) if tensor.HasField("shape") else None
+
+
+def _check_input(name: str, value: Any, kind: str, dtype: Any, rank: int | None) -> None:
+    if value is None and kind != "optional_type":
+        raise TypeError(f"the model's input {name!r} is missing")
+    if kind != "tensor_type":
+        return
+    if not isinstance(value, Tensor):
+        raise TypeError(f"the model's input {name!r} must be a Tensor, not {type(value).__name__}")
+    # Any float may do, since the model may have been converted, or be running under autocast.
+    if dtype not in (None, value.dtype) and not (dtype.is_floating_point and value.is_floating_point()):
+        raise TypeError(f"the model's input {name!r} must be {dtype}, not {value.dtype}")
+    if rank not in (None, value.ndim):
+        raise ValueError(
+            f"the model's input {name!r} must have {rank} dimensions, but its shape is {list(value.shape)}"
+        )
+
+
+def load(f: str | os.PathLike[str] | IO[bytes] | onnx.ModelProto) -> ImportedModel:
+    """An ONNX model as a module, whose float initializers are parameters. External data must be in the model's folder.
+
+    A model that is damaged or not supported raises `InvalidModelError`, which names the file and the cause.
+    """
+    name = os.fspath(f) if isinstance(f, (str, os.PathLike)) else getattr(f, "name", "the model")
+    try:
+        return ImportedModel(f if isinstance(f, onnx.ModelProto) else onnx.load(f, format="protobuf"))
+    except DecodeError as error:
+        cause = "it is cut short or is no ONNX model, such as a Git LFS pointer or a web page"
+        raise InvalidModelError(f"onnx.load(): cannot read {name}: {cause}") from error
+    except (InvalidModelError, onnx.checker.ValidationError, ValueError) as error:
+        raise InvalidModelError(f"onnx.load(): cannot read {name}: {error}") from error
