@@ -100,7 +100,7 @@ class Graph:
                 values.update(zip(step.outputs, results))
             for name in step.releases:
                 del values[name]
-        return [values[name] for name in self.outputs]
+        return [values[name] if name else None for name in self.outputs]
 
 
 def _constant_of(step: Step) -> Any:
@@ -114,10 +114,15 @@ def _constant_of(step: Step) -> Any:
     return constant(from_array(np.array(value, "int64" if "int" in kind else "float32")))
 
 
-def _function_body(function: onnx.FunctionProto, given: Mapping[str, AttributeProto], context: Context) -> Graph:
+def _function_body(
+    function: onnx.FunctionProto, wanted: Sequence[str], given: Mapping[str, AttributeProto], context: Context
+) -> Graph:
     arguments = {each.name: each for each in function.attribute_proto} | dict(given)
     inner = Context({**context.opsets, **opsets_of(function)}, context.functions, arguments, context.depth + 1)
-    body = Graph(function.node, function.input, function.output, inner).planned()
+    if len(wanted) > len(function.output):
+        raise InvalidModelError(f"the function {function.name} does not have {len(wanted)} outputs")
+    outputs = [own if name else "" for own, name in zip(function.output, wanted)]
+    body = Graph(function.node, function.input, outputs, inner).planned()
     if body.free:
         raise InvalidModelError(f"the function {function.name} uses {min(body.free)!r} before anything makes it")
     return body
@@ -130,7 +135,7 @@ class Step:
         self.operator, self.name, self.inputs, self.outputs = node.op_type, node.name, [*node.input], [*node.output]
         self.attributes: dict[str, Any] = {}
         self.subgraphs: dict[str, Graph] = {}
-        self.bodies: dict[Any, Graph] = {}
+        self.bodies: dict[Any, Any] = {}
         self.releases: list[str] = []
         self.call: Callable[[Step, list[Any], dict[str, Any]], Any] = Step._call_rule
         domain = "" if node.domain == "ai.onnx" else node.domain
@@ -145,7 +150,7 @@ class Step:
             raise InvalidModelError(f"the {self} has no output")
         if function := context.functions.get((domain, node.op_type, node.overload)):
             self.operator, self.call = f"{domain}.{node.op_type}", Step._call_function
-            self.bodies[None] = _function_body(function, given, context)
+            self.bodies[None] = _function_body(function, self.outputs, given, context)
             return
         schema = self._checked_schema(domain, given, context)
         defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
@@ -218,12 +223,16 @@ class Step:
 
     def _call_definition(self, inputs: list[Any], values: dict[str, Any]) -> Any:
         """ONNX defines some operators by others, in a way that may depend on the inputs' types."""
-        types = tuple(map(type_of, inputs))
-        if types not in self.bodies:
-            self.bodies[types] = _function_body(self._definition(types), self.given, self.context)
-        return self._call_function(inputs, values, types)
+        for has_sizes in (False, True):  # most need no sizes, and then one body serves them all
+            types = tuple(type_of(each, has_sizes) for each in inputs)
+            if types not in self.bodies:
+                function = self._definition(types)
+                self.bodies[types] = function and _function_body(function, self.outputs, self.given, self.context)
+            if self.bodies[types]:
+                return self._call_function(inputs, values, types)
+        raise InvalidModelError("ONNX's definition does not allow these inputs and attributes")
 
-    def _definition(self, types: Sequence[bytes]) -> onnx.FunctionProto:
+    def _definition(self, types: Sequence[bytes]) -> onnx.FunctionProto | None:
         opset = self.context.opsets[""]
         schema: Any = defs.get_schema(self.operator, opset, "")
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
@@ -237,9 +246,7 @@ class Step:
             node.attribute.append(attribute)
             node.attribute[-1].name = name
         text = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), list(types))
-        if not text:
-            raise InvalidModelError("ONNX's definition does not allow these inputs and attributes")
-        return onnx.FunctionProto.FromString(text)
+        return onnx.FunctionProto.FromString(text) if text else None
 
 
 def _run_inner(graph: Graph, outer: Mapping[str, Any], *inputs: Any) -> list[Any]:

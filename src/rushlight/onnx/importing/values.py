@@ -60,14 +60,15 @@ def dtype_of(number: int | str) -> dtypes.dtype:
     return found
 
 
-def type_of(value: Any) -> bytes:
-    """A value's type and rank, as a serialised `TypeProto`."""
+def type_of(value: Any, has_sizes: bool = False) -> bytes:
+    """A value's type and rank, and if asked its sizes, as a serialised `TypeProto`."""
     if value is None:
         return b""
     if isinstance(value, list):
         return helper.make_sequence_type_proto(onnx.TypeProto.FromString(type_of(value[0]))).SerializeToString()
     code = helper.np_dtype_to_tensor_dtype(np.dtype(value.dtype.name))
-    return helper.make_tensor_type_proto(code, [None] * as_tensor(value).ndim).SerializeToString()
+    sizes = [size if has_sizes and type(size) is int else None for size in as_tensor(value).shape]
+    return helper.make_tensor_type_proto(code, sizes).SerializeToString()
 
 
 def from_array(array: Any) -> Tensor:

@@ -108,10 +108,13 @@ def bit_shift(x: Tensor, y: Tensor, *, direction: str) -> Tensor:
 
 
 def converted(input: Tensor, dtype: rushlight.dtype, saturate: int) -> Tensor:
-    if saturate and dtype.is_floating_point and dtype.itemsize == 1:
-        largest = rushlight.finfo(dtype).max
-        input = input.to(rushlight.float64 if input.dtype.itemsize > 4 else rushlight.float32).clamp(-largest, largest)
-    return input.to(dtype)
+    if not dtype.is_floating_point or dtype.itemsize > 1:
+        return input.to(dtype)
+    wide, largest = input.double() if input.dtype.itemsize > 4 else input.float(), rushlight.finfo(dtype).max
+    if saturate:
+        return wide.clamp(-largest, largest).to(dtype)
+    # `to` saturates in this one type. 464 is halfway from its largest number to the next.
+    return (wide.where(wide.abs() <= 464, math.nan) if dtype == rushlight.float8_e4m3fn else wide).to(dtype)
 
 
 # `round_mode` concerns only the type FLOAT8E8M0, which `dtype_of` refuses.

@@ -8,7 +8,7 @@ import rushlight
 from rushlight import Tensor
 from rushlight.onnx.importing.rules import Number, Operand, chosen, rule
 
-_COMBINATIONS = {"none": None, "add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+_COMBINATIONS = {"none": None, "add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
 
 def _wrapped(indices: Tensor, size: Any) -> Tensor:

@@ -17,16 +17,19 @@ rule("Einsum")(lambda *inputs, equation: rushlight.einsum(equation, *inputs))
 
 @rule("Gemm")
 def gemm(
-    a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float, beta: float, transA: int, transB: int, broadcast: int = 0
+    a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float, beta: float, transA: int, transB: int,
+    broadcast: int = 0,
 ) -> Tensor:  # fmt: skip
     """`c` is broadcast whether or not an old model asks for it."""
-    left, right = a.T if transA else a, b.T if transB else b
-    if not a.is_floating_point():
-        product = left @ right if alpha == 1 else ((left @ right).double() * alpha).to(a.dtype)
-        return product if c is None else product + (c if beta == 1 else (c.double() * beta).to(a.dtype))
-    if c is None:
-        return left @ right if alpha == 1 else left @ right * alpha
-    return rushlight.addmm(c, left, right, alpha=alpha, beta=beta)
+    left, weight = a.mT if transA and a.ndim > 1 else a, b if transB else b.T
+    if alpha == beta == 1 and a.is_floating_point() and (c is None or c.shape == weight.shape[:1]):
+        return F.linear(left, weight, c)
+    product = _scaled(left @ weight.T, alpha)
+    return (product if c is None or not beta else product + _scaled(c, beta)).to(a.dtype)
+
+
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else (x if x.is_floating_point() else x.double()) * factor
 
 
 def _over_channels(values: Tensor, x: Tensor) -> Tensor:
@@ -106,8 +109,10 @@ def lp_normalization(input: Tensor, *, axis: int, p: int) -> Tensor:
 
 @rule("LRN")
 def local_response(x: Tensor, *, size: int, alpha: float, beta: float, bias: float) -> Tensor:
-    squares = F.pad(x.square().movedim(1, -1), ((size - 1) // 2, size // 2))
-    return x / (bias + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta
+    squares = F.pad(
+        x.to(rushlight.promote_types(x.dtype, rushlight.float32)).square().movedim(1, -1), ((size - 1) // 2, size // 2)
+    )
+    return (x / (bias + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta).to(x.dtype)
 
 
 def _signal(pairs: Tensor) -> Tensor:

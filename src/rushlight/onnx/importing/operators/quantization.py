@@ -50,7 +50,7 @@ def dequantize(
 @rule("DynamicQuantizeLinear")
 def quantize_dynamically(x: Tensor) -> tuple[Tensor, ...]:
     least, most = x.min().clamp(max=0), x.max().clamp(min=0)
-    scale = (most - least).where(most > least, 1) / 255
+    scale = ((most - least) / 255).where(most > least, 1)
     zero = (-least / scale).round().clamp(0, 255).byte()
     return quantize(x, scale, zero), scale, zero
 
@@ -70,8 +70,8 @@ def quantized_product(
 
 @rule("ConvInteger")
 def integer_convolution(
-    x: Tensor, w: Tensor, x_zero: Any = None, w_zero: Any = None, *, auto_pad: str, group: int, kernel_shape: Any = None,
-    strides: Any = None, dilations: Any = None, pads: Any = None,
+    x: Tensor, w: Tensor, x_zero: Any = None, w_zero: Any = None, *, auto_pad: str, group: int,
+    kernel_shape: Any = None, strides: Any = None, dilations: Any = None, pads: Any = None,
 ) -> Tensor:  # fmt: skip
     window = {"kernel_shape": kernel_shape, "strides": strides, "dilations": dilations, "pads": pads}
     sums = convolution(_centred(x, x_zero, 1), _centred(w, w_zero, 0), auto_pad=auto_pad, group=group, **window)

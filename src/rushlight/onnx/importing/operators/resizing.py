@@ -25,15 +25,15 @@ def _places(size: int, count: int, scale: float, transformation: str, start: flo
     """Where in the input each of `count` outputs lies."""
     steps, exact = np.arange(count, dtype=np.float64), scale * size
     centred = (steps + 0.5) / scale - 0.5
-    share = steps / (exact - 1) if exact > 1 else steps * 0
+    share = steps / (count - 1) if count > 1 else steps + 0.5
     formulas = {
         "half_pixel": centred,
         "half_pixel_symmetric": centred + size / 2 * (1 - count / exact),
         "pytorch_half_pixel": centred if count > 1 else steps,
         "tf_half_pixel_for_nn": centred + 0.5,
         "asymmetric": steps / scale,
-        "align_corners": steps * (size - 1) / (exact - 1) if exact > 1 else share,
-        "tf_crop_and_resize": (start + (share if exact > 1 else steps + 0.5) * (end - start)) * (size - 1),
+        "align_corners": share * (size - 1) if count > 1 else steps,
+        "tf_crop_and_resize": (start + share * (end - start)) * (size - 1),
     }
     return chosen(formulas, transformation, "coordinate_transformation_mode")
 

@@ -86,7 +86,12 @@ def slice_(data: Tensor, starts: Numbers, ends: Numbers, axes: Numbers = None, s
 def padded(data: Tensor, widths: Sequence[tuple[int, int]], value: Any = 0) -> Tensor:
     """Pad the last axes by (before, after) each."""
     flat = [width for pair in reversed(widths) for width in pair]
-    return data if all(_is(width, 0) for width in flat) else F.pad(data, flat, value=value)
+    is_cut = [type(width) is int and width < 0 for width in flat]
+    # Adding comes first, since a cut at one end may reach into what is added at the other.
+    for part in (False, True):
+        some = [width if cuts == part else 0 for width, cuts in zip(flat, is_cut)]
+        data = data if all(_is(width, 0) for width in some) else F.pad(data, some, value=value)
+    return data
 
 
 @rule("Pad")

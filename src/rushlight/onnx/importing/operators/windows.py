@@ -170,8 +170,8 @@ def max_unpool(
     window = _window(x, kernel_shape, strides, None, pads, "NOTSET")
     sides = zip(x.shape[2:], window.strides, window.spans, window.pads)
     sizes = [*x.shape[:2], *((size - 1) * stride + span - sum(pair) for size, stride, span, pair in sides)]
-    spread = x.new_zeros(math.prod(sizes)).scatter(0, indices.flatten(), x.flatten()).view(sizes)
-    return padded(spread, [(0, wanted - size) for wanted, size in zip(shape or sizes, sizes)])
+    sizes = shape or sizes
+    return x.new_zeros(math.prod(sizes)).scatter(0, indices.flatten(), x.flatten()).view(sizes)
 
 
 @rule("Col2Im")
