@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,15 @@ from rushlight import Tensor
 from rushlight.onnx.importing import operators  # noqa: F401  (fills the table)
 from rushlight.onnx.importing.folding import FOLDS, folded
 from rushlight.onnx.importing.rules import RULES
-from rushlight.onnx.importing.values import InvalidModelError, as_tensor, constant, from_array, read_tensor, type_of
+from rushlight.onnx.importing.values import (
+    InvalidModelError,
+    Known,
+    as_tensor,
+    constant,
+    from_array,
+    read_tensor,
+    type_of,
+)
 
 MOST_NESTING = 64
 _HINTS = ("consumed_inputs", "output_sequence")  # attributes of the first opsets that change no result
@@ -137,6 +146,7 @@ class Step:
         self.subgraphs: dict[str, Graph] = {}
         self.bodies: dict[Any, Any] = {}
         self.releases: list[str] = []
+        self.folded: tuple[list[Any], Any] = ([], None)  # the latest known inputs, and their result
         self.call: Callable[[Step, list[Any], dict[str, Any]], Any] = Step._call_rule
         domain = "" if node.domain == "ai.onnx" else node.domain
         # Within a function, an attribute may refer to one of the caller's, which may be absent.
@@ -171,6 +181,8 @@ class Step:
         schema = defs.get_schema(self.operator, context.opsets[""], "")
         if not schema.min_input <= len(self.inputs) <= schema.max_input or len(self.outputs) > schema.max_output:
             raise InvalidModelError(f"the {self} cannot have {len(self.inputs)} inputs and {len(self.outputs)} outputs")
+        if not all(name for name, each in zip(self.inputs, schema.inputs) if each.option == each.option.Single):
+            raise InvalidModelError(f"the {self} lacks an input that it needs")
         for name, declared in schema.attributes.items():
             if declared.required and name not in (*given, *_HINTS):
                 raise InvalidModelError(f"the {self} lacks its attribute {name!r}")
@@ -205,8 +217,13 @@ class Step:
         return self.call(self, inputs, values)
 
     def _call_rule(self, inputs: list[Any], values: dict[str, Any]) -> Any:
-        if self.operator in FOLDS and (known := folded(self.operator, inputs, self.attributes)) is not None:
-            return known
+        if self.operator in FOLDS and type(inputs[0]) is Known:
+            earlier, known = self.folded
+            if earlier and all(map(operator.is_, earlier, inputs)):
+                return known
+            if (known := folded(self.operator, inputs, self.attributes)) is not None:
+                self.folded = inputs, known
+                return known
         compute, readers, _ = RULES[self.operator]
         arguments = [readers[min(place, len(readers) - 1)](each) for place, each in enumerate(inputs)]
         if not self.subgraphs:

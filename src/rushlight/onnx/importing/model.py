@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from rushlight import Tensor, nn
 from rushlight.onnx.importing.graphs import Context, Graph, opsets_of
+from rushlight.onnx.importing.patterns import fuse_layers
 from rushlight.onnx.importing.values import InvalidModelError, Known, as_tensor, constant, dtype_of
 
 # The inputs that say how an operator works, which training must leave alone.
@@ -41,6 +42,7 @@ class ImportedModel(nn.Module):
         }
         for each in graph.nested():
             self._adopt(each, settings)
+            fuse_layers(each)
 
     def _adopt(self, graph: Graph, settings: set[str]) -> None:
         """Move a graph's initializers into this module. Sizes, scalars and small settings stay constants."""

@@ -1,0 +1,49 @@
+"""ONNX's own tests of its operators, through the backend interface."""
+
+import re
+import warnings
+
+import numpy as np
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+
+from rushlight.onnx import backend
+
+KNOWN_FAILURES = {
+    "has no rule": "deform_conv|dequantizepacked|image_decoder|melweightmatrix|tfidfvectorizer",
+    "expects NumPy's random numbers": "bernoulli|training_dropout(_default)?(_mask)?$",
+    "expects log(1 + tiny) to stay above 0": "logsoftmax_small_log_probability|sce_small_loss",
+    "differs in the last bit of a float16": "attention_4d_causal_fp16",
+    "counts the overhang, unlike ONNX Runtime": "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+}
+TYPES = ("FLOAT", "DOUBLE", "FLOAT16", "INT8", "INT16", "INT32", "INT64", "UINT8", "BOOL")
+
+
+def is_covered(case):
+    """In the default domain, on tensors of the usual types."""
+    graph = case.model.graph
+    types = {onnx.TensorProto.DataType.Name(each.type.tensor_type.elem_type) for each in [*graph.input, *graph.output]}
+    return types <= set(TYPES) and not any(node.domain for node in graph.node)
+
+
+def arrays(values):
+    return [onnx.numpy_helper.to_array(each) if isinstance(each, onnx.TensorProto) else each for each in values]
+
+
+def failure(case):
+    try:
+        prepared = backend.prepare(case.model)
+        for inputs, outputs in case.data_sets:
+            for result, expected in zip(prepared.run(arrays(inputs)), arrays(outputs), strict=True):
+                np.testing.assert_allclose(result, np.asarray(expected), case.rtol, case.atol, strict=True)
+    except Exception as error:
+        return repr(error)[:300]
+
+
+def test_node_cases():
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in collect_testcases() if is_covered(case)]
+    failures = {case.name: reason for case in cases if (reason := failure(case))}
+    print(f"{len(cases) - len(failures)} of {len(cases)} pass")
+    assert {name: why for name, why in failures.items() if not re.search("|".join(KNOWN_FAILURES.values()), name)} == {}
+    assert len(failures) < 0.05 * len(cases)
