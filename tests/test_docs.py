@@ -28,6 +28,7 @@ def python(*arguments):
         ("docs/compile.md", "assert len(explanation.kernels) == 3"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
         ("docs/vision.md", "assert model(images).shape == (8, 10)"),
+        ("docs/onnx-import.md", "assert (model.slopes - 1).abs().max() < 1e-3"),
         ("docs/legacy.md", "assert loss < 0.01"),
         ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),
     ],

@@ -82,7 +82,7 @@ def test_fine_tuning_copying_and_state():
 
     assert rl.autograd.gradcheck(run, wide.weight)
     optimizer, losses = rl.optim.Adam(module.parameters(), 0.05), []
-    for _ in range(40):
+    for _ in range(200):
         optimizer.zero_grad()
         losses.append((module(x, mask=mask) - 1).square().mean())
         losses[-1].backward()

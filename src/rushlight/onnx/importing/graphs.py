@@ -38,6 +38,7 @@ class Context:
     functions: Mapping[tuple[str, str, str], onnx.FunctionProto]
     arguments: Mapping[str, AttributeProto] = dataclasses.field(default_factory=dict)  # of the enclosing function
     depth: int = 0
+    bodies: dict[Any, Graph] = dataclasses.field(default_factory=dict)  # so that repeated calls are read once
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -127,7 +128,8 @@ def _function_body(
     function: onnx.FunctionProto, wanted: Sequence[str], given: Mapping[str, AttributeProto], context: Context
 ) -> Graph:
     arguments = {each.name: each for each in function.attribute_proto} | dict(given)
-    inner = Context({**context.opsets, **opsets_of(function)}, context.functions, arguments, context.depth + 1)
+    opsets = {**context.opsets, **opsets_of(function)}
+    inner = dataclasses.replace(context, opsets=opsets, arguments=arguments, depth=context.depth + 1)
     if len(wanted) > len(function.output):
         raise InvalidModelError(f"the function {function.name} does not have {len(wanted)} outputs")
     outputs = [own if name else "" for own, name in zip(function.output, wanted)]
@@ -160,7 +162,11 @@ class Step:
             raise InvalidModelError(f"the {self} has no output")
         if function := context.functions.get((domain, node.op_type, node.overload)):
             self.operator, self.call = f"{domain}.{node.op_type}", Step._call_function
-            self.bodies[None] = _function_body(function, self.outputs, given, context)
+            settings = [(name, each.SerializeToString()) for name, each in given.items()]
+            key = (self.operator, node.overload, *settings, *map(bool, self.outputs))
+            if key not in context.bodies:
+                context.bodies[key] = _function_body(function, self.outputs, given, context)
+            self.bodies[None] = context.bodies[key]
             return
         schema = self._checked_schema(domain, given, context)
         defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
@@ -174,11 +180,11 @@ class Step:
     def __str__(self) -> str:
         return f"{self.operator} node {self.name or next(iter(self.outputs), '')!r}"
 
-    def _checked_schema(self, domain: str, given: Mapping[str, AttributeProto], context: Context) -> defs.OpSchema:
+    def _checked_schema(self, domain: str, given: Mapping[str, AttributeProto], context: Context) -> Any:
         if domain or "" not in context.opsets or not defs.has(self.operator, context.opsets[""], ""):
             place = f"the domain {domain!r}" if domain else f"opset {context.opsets.get('')}"
             raise InvalidModelError(f"the {self} has an operator that is unknown in {place}")
-        schema = defs.get_schema(self.operator, context.opsets[""], "")
+        schema: Any = defs.get_schema(self.operator, context.opsets[""], "")
         if not schema.min_input <= len(self.inputs) <= schema.max_input or len(self.outputs) > schema.max_output:
             raise InvalidModelError(f"the {self} cannot have {len(self.inputs)} inputs and {len(self.outputs)} outputs")
         if not all(name for name, each in zip(self.inputs, schema.inputs) if each.option == each.option.Single):

@@ -132,5 +132,5 @@ def load(f: str | os.PathLike[str] | IO[bytes] | onnx.ModelProto) -> ImportedMod
     except DecodeError as error:
         cause = "it is cut short or is no ONNX model, such as a Git LFS pointer or a web page"
         raise InvalidModelError(f"onnx.load(): cannot read {name}: {cause}") from error
-    except (InvalidModelError, onnx.checker.ValidationError, ValueError) as error:
+    except (InvalidModelError, onnx.checker.ValidationError, TypeError, ValueError) as error:
         raise InvalidModelError(f"onnx.load(): cannot read {name}: {error}") from error
