@@ -61,7 +61,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
     "distributed", "func", "futures", "library",
-    "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "vision",
+    "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "onnx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
     "cpu", "functional", "serialization", "signal", "storage", "utils",
@@ -137,6 +137,7 @@ if _typing.TYPE_CHECKING:
         multiprocessing,
         nn,
         npx,
+        onnx,
         optim,
         overrides,
         profiler,

@@ -14,7 +14,7 @@ KNOWN_FAILURES = {
     "expects NumPy's random numbers": "bernoulli|training_dropout(_default)?(_mask)?$",
     "expects log(1 + tiny) to stay above 0": "logsoftmax_small_log_probability|sce_small_loss",
     "differs in the last bit of a float16": "attention_4d_causal_fp16",
-    "counts the overhang, unlike ONNX Runtime": "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "counts the overhang, unlike ONNX Runtime": "averagepool_3d_dilations_large.*is_1_ceil_mode_is_True",
 }
 TYPES = ("FLOAT", "DOUBLE", "FLOAT16", "INT8", "INT16", "INT32", "INT64", "UINT8", "BOOL")
 

@@ -57,7 +57,9 @@ def run_model(model: Any, inputs: Any, device: str = "CPU") -> tuple[Any, ...]:
 
 def run_node(node: onnx.NodeProto, inputs: Any, device: str = "CPU", *, opset_version: int | None = None) -> Any:
     """Run one node, by default at the newest opset."""
-    sides = [[onnx.ValueInfoProto(name=name) for name in dict.fromkeys(side) if name] for side in (node.input, node.output)]
+    sides = [
+        [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(side) if name] for side in (node.input, node.output)
+    ]
     graph = onnx.helper.make_graph([node], "node", sides[0], sides[1])
     opsets = [onnx.helper.make_opsetid("", opset_version or onnx.defs.onnx_opset_version())]
     return run_model(onnx.helper.make_model(graph, opset_imports=opsets), inputs, device)
