@@ -62,7 +62,8 @@ $(ECOSYSTEM)/installed: pyproject.toml Makefile
 	$(ECOSYSTEM)/bin/python -m pip install -q -e ".[vision,scipy]" pytest -r tests/ecosystem/requirements.txt
 	$(ECOSYSTEM)/bin/python -m pip install -q --no-deps timm==1.0.32
 	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference torch==2.13.0
-	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference --no-deps torchvision==0.28.0
+	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference-vision --no-deps torchvision==0.28.0
+	$(ECOSYSTEM)/bin/python -m compileall -q src
 	touch $@
 
 .venv/installed-%: .venv/installed

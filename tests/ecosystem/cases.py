@@ -61,7 +61,7 @@ def image_model(name):
     import timm
 
     model = with_known_weights(timm.create_model(name, num_classes=7))
-    return with_gradients(model, model(floats("pixels", 1, *model.pretrained_cfg["input_size"])))
+    return with_gradients(model, model(floats("pixels", 2, *model.pretrained_cfg["input_size"])))
 
 
 def graph_batch():

@@ -113,3 +113,9 @@ def test_dlpack_refusals():
 def test_membership():
     assert 2 in rl.tensor([[1, 2]])
     assert 3 not in rl.tensor([[1, 2]])
+
+
+def test_asarray_shares_a_slice_of_a_storage():
+    storage = rl.tensor([1.0, 2.0, 3.0]).untyped_storage()
+    rl.asarray(storage[4:], dtype=rl.uint8).view(rl.float32).mul_(10)
+    assert rl.asarray(storage).view(rl.float32).tolist() == [1, 20, 30]

@@ -12,6 +12,7 @@ from typing import Any
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, function
 from rushlight.ops.exchange import from_array, frombuffer, is_array, tensor
+from rushlight.ops.storages import TypedStorage, UntypedStorage
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
 
@@ -162,13 +163,15 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """A tensor of a tensor, array, DLPack object, buffer, number or sequence, sharing memory where it can.
+    """A tensor of a tensor, storage, array, DLPack object, buffer, number or sequence, sharing memory where it can.
 
     `copy=True` always copies, and `copy=False` refuses to. A plain buffer's bytes are read as `dtype`.
     """
     shared = None
     if isinstance(obj, Tensor):
         shared = obj.detach() if requires_grad is False and obj.requires_grad else obj
+    elif isinstance(obj, (UntypedStorage, TypedStorage)):
+        shared = obj._vector()
     elif is_array(obj):
         shared = from_array(obj, may_copy=copy is not False)
     elif hasattr(obj, "__dlpack__") or type(obj).__name__ == "PyCapsule":
