@@ -34,6 +34,7 @@ class _Thread(threading.local):
     recorder: Any = None  # takes the place of running primitives: see `graph.recorder`
     is_compiling = False
     profiler: Any = None  # the `autograd.profiler.profile` that is running
+    traces = 0  # in progress: see `graph.tracer`
 
     def __init__(self) -> None:
         operators = _Stack(_standing)

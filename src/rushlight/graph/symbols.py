@@ -20,7 +20,6 @@ from rushlight.runtime.layouts import Size
 
 class _Current(threading.local):
     tracer: Any = None  # None too while an operator runs, whose inside is not traced
-    depth = 0
 
 
 current = _Current()

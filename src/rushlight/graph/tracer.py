@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rushlight.core.modes import intercepting
+from rushlight.core.modes import intercepting, thread
 from rushlight.core.tensor import Tensor
 from rushlight.graph.calls import Call, Guard, Trace, Value, leaves, mapped
 from rushlight.graph.symbols import BlankTensor, NeedsExample, Symbol, TracedTensor, current
@@ -59,7 +59,7 @@ def writes(function: Any, kwargs: dict[str, Any]) -> bool:
 
 def is_tracing() -> bool:
     """Whether this thread is recording a trace."""
-    return current.depth > 0
+    return thread.traces > 0
 
 
 class Tracer:
@@ -214,7 +214,7 @@ def record(
 ) -> Trace:
     """Run a function, and return the operators that it called. The trace's `inputs` are `(args, kwargs)`."""
     tracer = tracer or Tracer()
-    current.depth += 1
+    thread.traces += 1
     try:
         with tracer.active(None):
             args, kwargs = mapped(tracer.enter, (tuple(args), kwargs))
@@ -228,7 +228,7 @@ def record(
         with tracer.active(None):
             tracer.trace.outputs = mapped(tracer.value_of, outputs)
     finally:
-        current.depth -= 1
+        thread.traces -= 1
         tracer.release()
     tracer.trace.prune()
     return tracer.trace

@@ -9,9 +9,8 @@ from typing import Any
 
 from rushlight.amp.autocast_mode import is_autocast_enabled
 from rushlight.backends.mha import get_fastpath_enabled
-from rushlight.core.modes import is_grad_enabled
+from rushlight.core.modes import is_grad_enabled, thread
 from rushlight.core.tensor import Tensor
-from rushlight.graph.tracer import is_tracing
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.activation import GELU, ReLU
@@ -48,7 +47,7 @@ def _generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = N
 
 def _is_causal(mask: Mask, hint: bool | None, input: Tensor, layer: Any) -> bool:
     """The hint or, without one, whether the mask is the causal one, for which attention skips half of its work."""
-    if hint is not None or mask is None or is_tracing() or mask.is_meta or mask.requires_grad:
+    if hint is not None or mask is None or thread.traces or mask.is_meta or mask.requires_grad:
         return bool(hint)
     batch_first = getattr(getattr(layer, "self_attn", None), "batch_first", False)
     length = input.shape[1 if batch_first and input.ndim == 3 else 0]
