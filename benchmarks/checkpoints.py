@@ -9,7 +9,9 @@ import sys
 import tempfile
 
 MEASURE = """
-import os, resource, sys, time
+import os, resource, subprocess, sys, time
+TOUCH = "import mmap; m = mmap.mmap(-1, 2 << 30, mmap.MAP_PRIVATE); "
+TOUCH += "m.madvise(mmap.MADV_HUGEPAGE); m[::4096] = bytes(1 << 19)"
 library, action, path, *without = sys.argv[1:]
 torch = __import__(library)
 torch.serialization.set_crc32_options("checksums" not in without)
@@ -20,12 +22,15 @@ if action == "save":
     state = {f"{layer}.{n}": torch.ones(shape) for layer in range(20) for n, shape in enumerate(shapes)}
     if os.path.exists(path):
         os.remove(path)
+if "idle memory" in without:  # a virtual machine's host takes that back, and is slow to provide it again
+    subprocess.check_call([sys.executable, "-c", TOUCH])
 before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
 result = torch.save(state, path) if action == "save" else torch.load(path, mmap=action == "map")
 print(time.perf_counter() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024)
 """
 CASES = [
-    ("save",), ("save", "flushing"), ("load",), ("map",), ("save", "flushing", "checksums"), ("load", "checksums"),
+    ("save",), ("save", "flushing"), ("load",), ("load", "idle memory"), ("map",),
+    ("save", "flushing", "checksums"), ("load", "checksums"), ("load", "checksums", "idle memory"),
 ]  # fmt: skip
 
 
