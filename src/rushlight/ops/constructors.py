@@ -6,7 +6,7 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, method
-from rushlight.ops.creation import make
+from rushlight.ops.creation import empty
 from rushlight.ops.exchange import as_tensor, is_array, tensor
 from rushlight.ops.formats import memory_format, strided
 from rushlight.ops.views import aliased
@@ -46,7 +46,7 @@ def _construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: devices.devic
             raise TypeError(f"data must be a sequence or sizes (got {type(data).__name__})")
         data = Size([data])
     if isinstance(data, Size):
-        return make(data, dtype=dtype, device=device)
+        return empty(data, dtype=dtype, device=device)
     return as_tensor(data, dtype, device) if is_array(data) else tensor(data, dtype=dtype, device=device)
 
 
