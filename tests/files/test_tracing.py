@@ -101,6 +101,11 @@ def test_functions(function):
         same(module(x), function(x))
 
 
+def test_a_legacy_constructor_makes_a_new_tensor_each_run():
+    module = jit.trace(lambda x: rl.FloatTensor(2).zero_().add_(x), rl.ones(2))
+    assert [each.sum() for each in (module(rl.ones(2)), module(rl.zeros(2)))] == [2, 0]
+
+
 def test_arguments_by_keyword_in_containers_and_with_awkward_names():
     def function(torch, _0, pair, flag=None):
         return torch + _0["a"] * pair[0] - pair[1]

@@ -71,7 +71,7 @@ class Printer:
 
     def captured(self, tensor: Tensor) -> str:
         if id(tensor) not in self.paths:
-            return self.program.add_constant(tensor.detach())
+            return self.program.add_constant(tensor if tensor.is_leaf else tensor.detach())
         text = "self"
         for name in self.paths[id(tensor)]:
             text = f"{text}.{name}" if is_name(name) else f"getattr({text}, {quoted(name)})"
