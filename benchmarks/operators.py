@@ -3,9 +3,9 @@
 Each figure is PyTorch's time over rushlight's.
 """
 
+import argparse
 import re
 import statistics
-import sys
 
 import torch
 from timing import best_times
@@ -31,9 +31,15 @@ def namespace(lib, size, transposed):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("expressions", nargs="*", default=re.split(r"; |\n", EXPRESSIONS.strip()))
+    parser.add_argument("--threads", type=int, help="on a busy machine, only 1 gives steady figures")
+    options = parser.parse_args()
+    for lib in (rushlight, torch) if options.threads else ():
+        lib.set_num_threads(options.threads)
     cases, ratios = [(size, transposed) for size in (4, 1000) for transposed in (False, True)], []
     print(f"{'':30}", *(f"{f'{size}x{size}' + '.t' * transposed:>12}" for size, transposed in cases))
-    for expression in sys.argv[1:] or re.split(r"; |\n", EXPRESSIONS.strip()):
+    for expression in options.expressions:
         ratios.append([])
         for case in cases:
             calls = [eval(f"lambda: {expression}", namespace(lib, *case)) for lib in (rushlight, torch)]

@@ -31,7 +31,7 @@ lib.frexp(a, out=(lib.empty(0).double(), lib.empty(0).int())).exponent; lib.func
 a.t().dim_order(ambiguity_check=True); image.dim_order(ambiguity_check=[lib.contiguous_format, lib.channels_last])
 isinstance(a, lib.cuda.DoubleTensor); lib.cuda.LongTensor; lib.backends.cuda.flash_sdp_enabled()
 a.t().scatter(0, lib.eye(3).long(), 1.0).view(-1); a.t().index_add(0, lib.tensor([1]), b.t()[:1]).view(-1)
-a.t().scatter_reduce(0, lib.eye(3).long(), b.t(), "mean").view(-1)
+a.t().scatter_reduce(0, lib.eye(3).long(), b.t(), "mean").view(-1); a.t().renorm(2, 0, 1).view(-1)
 lib.nn.functional.scaled_dot_product_attention(*[image.permute(1, 2, 3, 0)] * 3).view(-1)
 """
 WINDOWS = {

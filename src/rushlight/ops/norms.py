@@ -121,7 +121,7 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     dim = wrap_dim(dim, input.ndim)
     widened = input.to(dtypes.promote_types(_widened(input, None).dtype, dtypes.float32))
     norms = vector_norm(widened, p, [each for each in range(input.ndim) if each != dim], keepdim=True)
-    return (input * (maxnorm / (norms + 1e-7)).where(norms > maxnorm, 1)).to(input.dtype)
+    return (input * (maxnorm / (norms + 1e-7)).where(norms > maxnorm, 1)).to(input.dtype).contiguous()
 
 
 renorm_ = in_place(renorm)
