@@ -60,7 +60,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "distributed", "func", "futures", "library",
+    "distributed", "export", "func", "futures", "library", "ortmodule",
     "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "onnx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
@@ -123,6 +123,7 @@ if _typing.TYPE_CHECKING:
         cuda,
         distributed,
         distributions,
+        export,
         fft,
         func,
         functional,
@@ -139,6 +140,7 @@ if _typing.TYPE_CHECKING:
         npx,
         onnx,
         optim,
+        ortmodule,
         overrides,
         profiler,
         serialization,

@@ -3,6 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
+from rushlight.onnx.exporting.errors import OnnxExporterError
+from rushlight.onnx.exporting.export import OperatorExportTypes, TrainingMode, export, is_in_onnx_export
+from rushlight.onnx.exporting.program import ONNXProgram
+
 if _typing.TYPE_CHECKING:
     from rushlight.onnx import backend
     from rushlight.onnx.importing import InvalidModelError, load
