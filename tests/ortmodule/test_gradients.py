@@ -1,0 +1,47 @@
+"""The gradient graphs, run in ONNX Runtime, against eager mode's backward pass."""
+
+import pytest
+from onnx_cases import IMAGES, LAYERS, SEQUENCES, Applied
+
+import rushlight as torch
+from rushlight.graph.calls import leaves
+from rushlight.ortmodule import ORTModule
+
+
+@pytest.fixture(autouse=True)
+def no_fallback(monkeypatch):
+    monkeypatch.setenv("ORTMODULE_FALLBACK_POLICY", "FALLBACK_DISABLE")
+
+
+def results_and_gradients(model, shape):
+    torch.manual_seed(1)
+    x = torch.randn(shape, requires_grad=True)
+    results = [each for each in leaves(model(x)) if isinstance(each, torch.Tensor)]
+    loss = sum((each * torch.randn(each.shape)).sum() for each in results if each.requires_grad)
+    sources = [x, *model.parameters()]
+    return results, torch.autograd.grad(loss, sources, materialize_grads=True) if torch.is_tensor(loss) else ()
+
+
+def check(model, shapes):
+    """The second shape makes the sizes dynamic, and the third reuses those graphs."""
+    wrapped = ORTModule(model, engine="onnxruntime")
+    for shape in shapes:
+        found, expected = (results_and_gradients(each, shape) for each in (wrapped, model))
+        torch.testing.assert_close(found[0], expected[0], rtol=1e-4, atol=2e-5)
+        gradients = found[1] or [torch.zeros_like(each) for each in expected[1]]  # rounding has no gradient in ONNX
+        torch.testing.assert_close(list(gradients), list(expected[1]), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", sorted(SEQUENCES.keys() - {"masks", "floor_divide"}))
+def test_sequences(name):
+    check(Applied(SEQUENCES[name]), [(3, 5, 6), (2, 8, 6), (4, 3, 6)])
+
+
+@pytest.mark.parametrize("name", sorted(IMAGES.keys() - {"sampling"}))
+def test_images(name):
+    check(Applied(IMAGES[name]), [(2, 4, 9, 10), (3, 4, 12, 7), (1, 4, 8, 20)])
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers(name):
+    check(LAYERS[name](), [(3, 5, 6), (2, 8, 6), (4, 3, 6)])
