@@ -1,5 +1,6 @@
 """ONNX's own tests of its operators, through the backend interface."""
 
+import inspect
 import re
 import warnings
 
@@ -8,6 +9,8 @@ import onnx
 from onnx.backend.test.case.node import collect_testcases
 
 from rushlight.onnx import backend
+from rushlight.onnx.importing.graphs import HINTS
+from rushlight.onnx.importing.rules import RULES
 
 KNOWN_FAILURES = {
     "has no rule": "deform_conv|dequantizepacked|image_decoder|melweightmatrix|tfidfvectorizer",
@@ -47,3 +50,22 @@ def test_node_cases():
     print(f"{len(cases) - len(failures)} of {len(cases)} pass")
     assert {name: why for name, why in failures.items() if not re.search("|".join(KNOWN_FAILURES.values()), name)} == {}
     assert len(failures) < 0.05 * len(cases)
+
+
+def test_each_rule_fits_every_version_of_its_operator():
+    misfits = []
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if schema.domain or schema.name not in RULES:
+            continue
+        compute, _, names = RULES[schema.name]
+        every = {name: each for name, each in schema.attributes.items() if name not in HINTS}
+        certain = [name for name, each in every.items() if each.required or each.default_value.type]
+        for count, attributes in ((schema.min_input, certain), (min(schema.max_input, 9), every)):
+            try:
+                inspect.signature(compute).bind(
+                    *range(count), **dict.fromkeys({*attributes, *names & {"opset", "outputs"}})
+                )
+            except TypeError as error:
+                misfits.append(f"{schema.name}-{schema.since_version}: {error}")
+    # These first versions leave optional what a node needs, or allow it both as an input and as an attribute.
+    assert sorted(each.partition(":")[0] for each in misfits) == ["LpPool-1", "Reshape-1", "Split-1"], misfits

@@ -27,7 +27,7 @@ from rushlight.onnx.importing.values import (
 )
 
 MOST_NESTING = 64
-_HINTS = ("consumed_inputs", "output_sequence")  # attributes of the first opsets that change no result
+HINTS = ("consumed_inputs", "output_sequence")  # attributes of the first opsets that change no result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Step:
             each.name: context.arguments.get(each.ref_attr_name) if each.ref_attr_name else each
             for each in node.attribute
         }
-        given = {name: each for name, each in found.items() if each is not None and name not in _HINTS}
+        given = {name: each for name, each in found.items() if each is not None and name not in HINTS}
         self.reads = [name for name in self.inputs if name]
         if not self.outputs:
             raise InvalidModelError(f"the {self} has no output")
@@ -190,7 +190,7 @@ class Step:
         if not all(name for name, each in zip(self.inputs, schema.inputs) if each.option == each.option.Single):
             raise InvalidModelError(f"the {self} lacks an input that it needs")
         for name, declared in schema.attributes.items():
-            if declared.required and name not in (*given, *_HINTS):
+            if declared.required and name not in (*given, *HINTS):
                 raise InvalidModelError(f"the {self} lacks its attribute {name!r}")
         for name, attribute in given.items():
             if name not in schema.attributes or attribute.type != int(schema.attributes[name].type):
