@@ -25,8 +25,9 @@ class Reader(nn.Module):
 
 def convnet():
     return nn.Sequential(
-        nn.ReflectionPad2d(1), nn.Conv2d(3, 8, 3, 2), nn.GroupNorm(2, 8), nn.PReLU(8), nn.MaxPool2d(3, 2, 1, ceil_mode=True),
-        nn.Upsample(scale_factor=1.5, mode="bilinear"), nn.ConvTranspose2d(8, 8, 3, 2, 1, 1, groups=2), nn.Hardswish(),
+        nn.ReflectionPad2d(1), nn.Conv2d(3, 8, 3, 2), nn.GroupNorm(2, 8), nn.PReLU(8),
+        nn.MaxPool2d(3, 2, 1, ceil_mode=True), nn.Upsample(scale_factor=1.5, mode="bilinear"),
+        nn.ConvTranspose2d(8, 8, 3, 2, 1, 1, groups=2), nn.Hardswish(),
         nn.PixelShuffle(2), nn.Upsample(scale_factor=2), nn.AvgPool2d(3, 2, 1), nn.Softmax(1),
     )  # fmt: skip
 

@@ -26,7 +26,10 @@ QUICK = {
 
 
 def outcomes(folder, names, is_ours, has_torch):
-    paths = [os.environ.get("PYTHONPATH"), *[os.environ["REFERENCE_PATH"] + end for end in ("", "-vision") if has_torch]]
+    paths = [
+        os.environ.get("PYTHONPATH"),
+        *[os.environ["REFERENCE_PATH"] + end for end in ("", "-vision") if has_torch],
+    ]
     command = [sys.executable, *["-m", "rushlight"] * is_ours, Path(__file__).with_name("cases.py"), folder, *names]
     subprocess.run(command, env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}, check=True)
     return {name: pickle.loads((folder / name).read_bytes()) for name in names}

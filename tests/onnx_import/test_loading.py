@@ -67,6 +67,16 @@ def test_spelled_out_layers_at_changing_sizes(axis, softmax_axis):
         np.testing.assert_allclose(compiled(*map(rl.tensor, inputs)).detach(), check(model, *inputs)[0], 2e-4, 2e-5)
 
 
+@pytest.mark.filterwarnings("error")
+def test_exporting_again_keeps_sizes_dynamic(tmp_path):
+    module, axes = load(encoder()), {"x": {0: "batch", 1: "time"}, "mask": {0: "batch", 3: "time"}}
+    example, inputs = (rl.ones(2, 5, 8), rl.ones(2, 1, 1, 5)), (noise(3, 7, 8), noise(3, 1, 1, 7))
+    rl.onnx.export(module, example, tmp_path / "again.onnx", input_names=module.input_names, dynamic_axes=axes)
+    np.testing.assert_allclose(
+        check(onnx.load(tmp_path / "again.onnx"), *inputs), check(encoder(), *inputs), 2e-4, 2e-5
+    )
+
+
 def test_a_value_inside_a_layer_can_be_an_output():
     model = encoder()
     model.graph.output.extend(helper.make_tensor_value_info(name, 1, None) for name in ("centred", "shares", "product"))

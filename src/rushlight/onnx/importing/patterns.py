@@ -11,7 +11,7 @@ import rushlight
 from rushlight import Tensor
 from rushlight.nn import functional as F
 from rushlight.onnx.importing.graphs import Graph, Step
-from rushlight.onnx.importing.values import Known
+from rushlight.onnx.importing.values import Known, is_fixed_at
 
 Pattern = str | tuple[Any, ...]  # a name for any value, or an operator followed by its inputs' patterns
 
@@ -61,7 +61,7 @@ def _attention(
         return None
     scores = (*query.shape[:3], keys.shape[3])
     if mask is not None and not (
-        2 <= mask.ndim <= 4 and all(a == b or a == 1 for a, b in zip(mask.shape[::-1], scores[::-1]))
+        2 <= mask.ndim <= 4 and all(is_fixed_at(a, 1) or a == b for a, b in zip(mask.shape[::-1], scores[::-1]))
     ):
         return None
     return F.scaled_dot_product_attention(query, keys.mT, value, mask, scale=scale)

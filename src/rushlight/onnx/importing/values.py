@@ -46,6 +46,11 @@ class Known:
         return self
 
 
+def is_fixed_at(size: Any, number: int) -> bool:
+    """Compares without freezing a dynamic size."""
+    return type(size) is int and size == number
+
+
 def as_tensor(value: Any) -> Any:
     return value.tensor() if type(value) is Known else value
 

@@ -14,17 +14,12 @@ import rushlight
 from rushlight import Tensor
 from rushlight.nn import functional as F
 from rushlight.onnx.importing.rules import Number, Numbers, chosen, rule
-from rushlight.onnx.importing.values import Known
+from rushlight.onnx.importing.values import Known, is_fixed_at
 
 rule("Size")(lambda data: Known(math.prod(data.shape)))
 rule("Concat")(lambda *inputs, axis=1: rushlight.cat(inputs, axis))
 rule("Transpose")(lambda data, *, perm=None: data.permute(perm or list(range(data.ndim))[::-1]))
 rule("Flatten")(lambda input, *, axis: input.reshape(math.prod(input.shape[:axis]), math.prod(input.shape[axis:])))
-
-
-def _is(size: Any, number: int) -> bool:
-    """Compares without freezing a dynamic size."""
-    return type(size) is int and size == number
 
 
 _interned = functools.lru_cache(1024)(Known)
@@ -40,7 +35,7 @@ def shape_of(data: Tensor, *, start: int = 0, end: int | None = None) -> Known:
 @rule("Reshape")
 def reshape(data: Tensor, shape: Numbers, *, allowzero: int = 0) -> Tensor:
     return data.reshape(
-        [data.shape[axis] if _is(size, 0) and not allowzero else size for axis, size in enumerate(shape)]
+        [data.shape[axis] if is_fixed_at(size, 0) and not allowzero else size for axis, size in enumerate(shape)]
     )
 
 
@@ -60,7 +55,7 @@ def unsqueeze(data: Tensor, axes: Numbers) -> Tensor:
 @rule("Expand")
 def expand(input: Tensor, shape: Numbers) -> Tensor:
     pairs = itertools.zip_longest(shape[::-1], input.shape[::-1], fillvalue=1)
-    return input.expand([own if _is(size, 1) else size for size, own in pairs][::-1])
+    return input.expand([own if is_fixed_at(size, 1) else size for size, own in pairs][::-1])
 
 
 @rule("Tile")
@@ -99,7 +94,7 @@ def padded(data: Tensor, widths: Sequence[tuple[int, int]], value: Any = 0) -> T
     # Adding comes first, since a cut at one end may reach into what is added at the other.
     for part in (False, True):
         some = [width if cuts == part else 0 for width, cuts in zip(flat, is_cut)]
-        data = data if all(_is(width, 0) for width in some) else F.pad(data, some, value=value)
+        data = data if all(is_fixed_at(width, 0) for width in some) else F.pad(data, some, value=value)
     return data
 
 
