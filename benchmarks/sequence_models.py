@@ -10,7 +10,7 @@ def decoder(torch, batch=5, length=93, vocabulary=3001, heads=5, head_width=44, 
 
     def rotated(x):
         first, second = x.chunk(2, -1)
-        return x * cosines + torch.cat([-second, first], -1) * sines
+        return x * cosines[: x.size(2)] + torch.cat([-second, first], -1) * sines[: x.size(2)]
 
     class Norm(nn.Module):
         def __init__(self):
@@ -29,13 +29,13 @@ def decoder(torch, batch=5, length=93, vocabulary=3001, heads=5, head_width=44, 
             self.down = nn.Linear(inner, width, bias=False)
 
         def forward(self, x):
-            normal = self.first_norm(x)
+            normal, steps = self.first_norm(x), x.size(1)
             query, key, value = (
-                project(normal).view(batch, length, heads, head_width).transpose(1, 2)
+                project(normal).view(-1, steps, heads, head_width).transpose(1, 2)
                 for project in (self.query, self.key, self.value)
             )
             scores = rotated(query) @ rotated(key).transpose(-2, -1) / head_width**0.5
-            mixed = scores.masked_fill(future, float("-inf")).softmax(-1) @ value
+            mixed = scores.masked_fill(future[:steps, :steps], float("-inf")).softmax(-1) @ value
             x = x + self.out(mixed.transpose(1, 2).reshape(x.shape))
             normal = self.second_norm(x)
             return x + self.down(nn.functional.silu(self.gate(normal)) * self.up(normal))
