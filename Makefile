@@ -56,11 +56,11 @@ bench: .venv/installed-torch
 	$(BIN)/python -m pip install -q torch==2.13.0 expecttest
 	touch $@
 
-# An environment without PyTorch, which lies in a folder beside it. So timm comes without its dependencies.
+# An environment without PyTorch, which lies in a folder beside it. So what needs it comes without dependencies.
 $(ECOSYSTEM)/installed: pyproject.toml Makefile
 	$(PYTHON) -m venv $(ECOSYSTEM)
-	$(ECOSYSTEM)/bin/python -m pip install -q -e ".[vision,scipy]" pytest -r tests/ecosystem/requirements.txt
-	$(ECOSYSTEM)/bin/python -m pip install -q --no-deps timm==1.0.32
+	$(ECOSYSTEM)/bin/python -m pip install -q -e ".[vision,scipy,distributed]" pytest -r tests/ecosystem/requirements.txt
+	$(ECOSYSTEM)/bin/python -m pip install -q --no-deps timm==1.0.32 accelerate==1.16.0
 	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference torch==2.13.0
 	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference-vision --no-deps torchvision==0.28.0
 	$(ECOSYSTEM)/bin/python -m compileall -q src

@@ -27,6 +27,7 @@ def python(*arguments):
         ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
         ("docs/compile.md", "assert len(explanation.kernels) == 3"),
         ("docs/model-files.md", "assert outputs.shape == (5, 2)"),
+        ("docs/libraries.md", "assert for_each_example['weight'].shape == (8, 1, 3)"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
         ("docs/vision.md", "assert model(images).shape == (8, 10)"),
         ("docs/onnx-import.md", "assert (model.slopes - 1).abs().max() < 1e-3"),

@@ -155,6 +155,19 @@ def fine_tuning():
         return {"losses": torch.stack(losses), "reloaded": Classifier.from_pretrained(folder)(**batch).logits}
 
 
+def trainer():
+    from transformers import AutoConfig, AutoModelForCausalLM, Trainer, TrainingArguments
+
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **TRANSFORMERS["llama"][1]))
+    rows = [{"input_ids": row, "labels": row} for row in labels("tokens", 100, 24, 9)]
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = TrainingArguments(folder, num_train_epochs=2, learning_rate=1e-2, save_steps=4, report_to=[])
+        Trainer(with_known_weights(model), arguments, train_dataset=rows).train()
+        resumed = Trainer(model, arguments, train_dataset=rows)
+        resumed.train(f"{folder}/checkpoint-4")
+        return {"logits": resumed.predict(rows).predictions}
+
+
 def pipelines():
     from transformers import pipeline
 
@@ -183,7 +196,8 @@ CASES = {
     **{f"transformers-{name}": functools.partial(transformer, name) for name in TRANSFORMERS},
     **{f"timm-{name}": functools.partial(image_model, name) for name in IMAGE_MODELS},
     **{f"graphs-{name}": functools.partial(graph_layer, name) for name in GRAPH_LAYERS},
-    **{each.__name__: each for each in (einops, safetensors, generation, fine_tuning, pipelines, pretrained_resnet)},
+    **{each.__name__: each for each in (einops, safetensors, generation, fine_tuning, trainer)},
+    **{each.__name__: each for each in (pipelines, pretrained_resnet)},
 }
 
 

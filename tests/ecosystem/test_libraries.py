@@ -17,7 +17,7 @@ NAMES = [
     *(f"transformers-{name}" for name in TRANSFORMERS),
     *(f"timm-{name}" for name in IMAGE_MODELS),
     *(f"graphs-{name}" for name in GRAPH_LAYERS),
-    *("einops", "safetensors", "generation", "fine_tuning", "pipelines", "pretrained_resnet"),
+    *("einops", "safetensors", "generation", "fine_tuning", "trainer", "pipelines", "pretrained_resnet"),
 ]
 QUICK = {
     "transformers-bert", "transformers-llama", "transformers-t5", "transformers-vit", "timm-resnet10t",

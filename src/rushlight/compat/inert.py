@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import pkgutil
 import sys
+from collections import namedtuple
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
@@ -19,9 +20,22 @@ from rushlight.version import lacking
 _LACKING = {
     "torch": "Event Stream SymBool SymFloat SymInt",
     "torch._C": "Graph Value",
+    "torch._higher_order_ops": "",
+    "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._tensor_str": "_add_suffixes _str_intern",
     "torch.cuda": "CUDAGraph Event FloatTensor LongTensor Stream StreamContext current_stream graph stream",
+    "torch.distributed._composable": "",
+    "torch.distributed._composable.fsdp": "fully_shard",
+    "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "torch.distributed.algorithms": "",
+    "torch.distributed.algorithms.join": "Join",
+    "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
+    "torch.distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
+    "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
     "torch.distributed.rpc": "RRef",
+    "torch.distributed.tensor": "DTensor distribute_tensor",
+    "torch.distributed.tensor._utils": "compute_local_shape_and_global_offset",
+    "torch.distributed.tensor.placement_types": "_StridedShard",
     "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer Transformer symbolic_trace",
     "torch.nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "torch.utils.data": "IterDataPipe",
@@ -31,6 +45,13 @@ _LACKING = {
 def _needless(*args: Any, **kwargs: Any) -> None:
     """A hint about guards. A recording has none, and follows sizes and addresses by itself."""
 
+
+# Libraries describe placements at import. Only a DTensor could act on one.
+_PLACEMENTS = {
+    "Partial": namedtuple("Partial", "reduce_op", defaults=["sum"]),
+    "Replicate": namedtuple("Replicate", ""),
+    "Shard": namedtuple("Shard", "dim"),
+}
 
 # By module: private names and hints to PyTorch's tracers, which mean something here. Text says where to find it.
 _DYNAMO = ("OptimizedModule", "allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")
@@ -47,6 +68,8 @@ _STANDING_IN: dict[str, dict[str, Any]] = {
         "PRINT_OPTS": "rushlight.ops.printing:options",
         "_tensor_str": "rushlight.ops.printing:elements_text",
     },
+    "torch.distributed.tensor": _PLACEMENTS,
+    "torch.distributed.tensor.placement_types": _PLACEMENTS,
     "torch.fx": {"wrap": lambda fn_or_name: fn_or_name},
     "torch.nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
 }
