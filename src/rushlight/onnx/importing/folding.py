@@ -36,8 +36,11 @@ def _squeeze(data: np.ndarray, axes: Any = None) -> Known:
 
 
 def _slice(data: np.ndarray, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Known | None:
-    is_forward = data.ndim == len(starts) == 1 and (steps is None or steps[0] == 1)
-    return Known(data[starts[0] : ends[0]]) if is_forward else None
+    ranges = [slice(None)] * data.ndim
+    for place, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        axis = place if axes is None else axes[place]
+        ranges[axis] = slice(max(start, -data.shape[axis]), end, None if steps is None else steps[place])
+    return Known(data[tuple(ranges)])
 
 
 def _filled(input: np.ndarray, value: Any = None) -> Known | None:
@@ -58,6 +61,7 @@ FOLDS: dict[str, Callable[..., Known | None]] = {
     "Reshape": lambda data, shape, **unused: None if 0 in shape else Known(data.reshape(list(shape))),
     "Cast": lambda input, to, **unused: Known(input) if dtype_of(to) == dtypes.int64 else None,
     "Identity": Known,
+    "Transpose": lambda data, perm=None: Known(data.transpose(perm)),
     "ReduceProd": lambda data, *axes, keepdims, **rest: (
         Known(np.full([1] * keepdims, math.prod(data), object))
         if data.ndim == 1 and not rest.get("noop_with_empty_axes")

@@ -11,7 +11,7 @@ import rushlight
 from rushlight import Tensor
 from rushlight.nn import functional as F
 from rushlight.onnx.importing.graphs import Graph, Step
-from rushlight.onnx.importing.values import Known, is_fixed_at
+from rushlight.onnx.importing.values import Known
 
 Pattern = str | tuple[Any, ...]  # a name for any value, or an operator followed by its inputs' patterns
 
@@ -60,8 +60,9 @@ def _attention(
     if axis not in (-1, 3) or not scale > 0 or not query.shape[:2] == keys.shape[:2] == value.shape[:2]:
         return None
     scores = (*query.shape[:3], keys.shape[3])
+    # Each size must be 1 or the scores'. As one product, that holds for dynamic sizes with no condition on them.
     if mask is not None and not (
-        2 <= mask.ndim <= 4 and all(is_fixed_at(a, 1) or a == b for a, b in zip(mask.shape[::-1], scores[::-1]))
+        2 <= mask.ndim <= 4 and all((a - 1) * (a - b) == 0 for a, b in zip(mask.shape[::-1], scores[::-1]))
     ):
         return None
     return F.scaled_dot_product_attention(query, keys.mT, value, mask, scale=scale)

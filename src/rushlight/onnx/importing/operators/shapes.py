@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -54,8 +53,7 @@ def unsqueeze(data: Tensor, axes: Numbers) -> Tensor:
 
 @rule("Expand")
 def expand(input: Tensor, shape: Numbers) -> Tensor:
-    pairs = itertools.zip_longest(shape[::-1], input.shape[::-1], fillvalue=1)
-    return input.expand([own if is_fixed_at(size, 1) else size for size, own in pairs][::-1])
+    return rushlight.broadcast_tensors(input, input.new_zeros(()).expand(shape))[0]
 
 
 @rule("Tile")
