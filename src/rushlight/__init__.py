@@ -94,7 +94,7 @@ _LAZY_MEMBERS = {
         "affine_grid_generator", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "ctc_loss",
         "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "hinge_embedding_loss", "kl_div", "margin_ranking_loss",
         "native_batch_norm", "native_channel_shuffle", "native_dropout", "native_group_norm", "native_layer_norm",
-        "norm_except_dim", "poisson_nll_loss", "triplet_margin_loss",
+        "convolution", "norm_except_dim", "poisson_nll_loss", "triplet_margin_loss",
     ),
 }  # fmt: skip
 

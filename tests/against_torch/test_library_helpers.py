@@ -59,3 +59,17 @@ def test_index_conversions():
         return offsets.tolist(), entries.tolist()
 
     assert outcome(rl) == outcome(torch)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_convolution(transposed):
+    def outcome(library):
+        library.manual_seed(0)
+        tensors = library.rand(2, 4, 9), library.rand(4, 2, 3), library.rand(4)
+        return library.convolution(*tensors, [2], [1], [2], transposed, [int(transposed)], 2).flatten().tolist()
+
+    assert outcome(rl) == pytest.approx(outcome(torch), rel=1e-5)
+
+
+def test_no_family_of_operators_shows_at_the_top():
+    assert not any(hasattr(rl, name) for name in ("sorting", "views", "base"))

@@ -16,7 +16,7 @@ __all__ = [
     "affine_grid_generator", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "ctc_loss", "grid_sampler",
     "grid_sampler_2d", "grid_sampler_3d", "hinge_embedding_loss", "kl_div", "margin_ranking_loss", "native_batch_norm",
     "native_channel_shuffle", "native_dropout", "native_group_norm", "native_layer_norm", "norm_except_dim",
-    "poisson_nll_loss", "triplet_margin_loss",
+    "convolution", "poisson_nll_loss", "triplet_margin_loss",
 ]  # fmt: skip
 
 
@@ -177,3 +177,24 @@ def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
     dim = wrap_dim(dim, v.ndim)
     others = [each for each in range(v.ndim + 1) if each != dim]
     return norm(v.unsqueeze(-1), pow, others, keepdim=True).squeeze(-1)
+
+
+@function
+def convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Tensor:
+    """A convolution or a transposed one, in as many dimensions as the weight has beyond two."""
+    if weight.ndim not in (3, 4, 5):
+        raise RuntimeError(f"the weight must have 3, 4 or 5 dimensions, but has {weight.ndim}")
+    if transposed:
+        convolve = getattr(F, f"conv_transpose{weight.ndim - 2}d")
+        return convolve(input, weight, bias, stride, padding, output_padding, groups, dilation)
+    return getattr(F, f"conv{weight.ndim - 2}d")(input, weight, bias, stride, padding, dilation, groups)

@@ -1,5 +1,8 @@
 """The public operators, a module to a family. Importing them also gives `Tensor` its methods."""
 
+import sys as _sys
+import typing as _typing
+
 from rushlight.ops.activations import *
 from rushlight.ops.arithmetic import *
 from rushlight.ops.choices import *
@@ -84,3 +87,6 @@ from rushlight.ops.trigonometry import *
 from rushlight.ops.view_copies import *
 from rushlight.ops.views import *
 from rushlight.ops.windows import *
+
+if not _typing.TYPE_CHECKING:  # the families' own names are not part of the API
+    __all__ = [name for name, each in globals().items() if name[0] != "_" and not isinstance(each, type(_sys))]
