@@ -111,19 +111,18 @@ def convolve(
     epilogue: Indices,
     *,
     element: Type,
-    width: int,
 ) -> None:
     (group, number, first, count), memory, plane = work.own_task(), scratch(element), work.weight_plane
-    tiles, made = Band(work, number).windows, group * work.filters + first
+    tiles, made, width = Band(work, number).windows, group * work.filters + first, work.width
 
     def each_block() -> Iterator[tuple[Value, Value, Value, Pointer]]:
         for block in loop(work.channel_blocks):
             channel, inputs = block * work.channel_block, work.inputs + block * work.terms * work.input_plane
             yield block, channel, at_most(work.channel_block, work.channels - channel), memory + inputs
 
-    def accumulate(start: Operand, stop: Value, planes: Pointer, *ahead: Pointer | Value) -> None:
+    def accumulate(start: Operand, stop: Value, planes: Pointer, ahead: tuple[Pointer, Value]) -> None:
         operands = memory + work.outputs, inputs, planes
-        multiply(products, start, stop, *operands, tiles, filters, depth, block, *ahead, element=element, panel=width)
+        multiply(products, start, stop, *operands, tiles, filters, depth, block, ahead)
 
     for _, channel, depth, inputs in each_block():
         into = work.of_inputs, work.source_corners, memory, inputs, work.input_plane, work.input_pitch
@@ -133,9 +132,9 @@ def convolve(
         for block, channel, depth, inputs in each_block():  # noqa: B007
             for is_spread in branches(form == _SPREAD):
                 if is_spread:
-                    panel, size = group * panels.count + filter // width, work.terms * plane
+                    panel, size = group * panels.count + divide(filter, width)[0], work.terms * plane
                     planes = weight + (panel * work.channel_blocks + block) * size
-                    accumulate(0, work.products, planes, planes + work.lead, size)
+                    accumulate(0, work.products, planes, (planes + work.lead, size))
                     continue
                 own, size = weight + panels.offset(group, filter, channel), depth * work.taps * width
                 packed, portion = Variable(own.address), Variable(divide(size, work.product_rows)[0])
@@ -146,7 +145,7 @@ def convolve(
                     planes, ahead = memory + work.weights, own + (size + row * portion.value)
                     call_c(work.of_weights, int64, planes, plane, packed.value, depth, row)
                     bounds = row * work.row_products, (row + 1) * work.row_products
-                    accumulate(*bounds, planes - term * plane, ahead, portion.value)
+                    accumulate(*bounds, planes - term * plane, (ahead, portion.value))
         _gather_band(targets, work, number, out, bias, made + start, filters)
 
 
@@ -204,11 +203,13 @@ def plan(problem: Problem, tile: Tile, direct: Callable[[], Method]) -> Method:
     tasks = work.share(_FEW_TILES if is_spread else _MANY_TILES, problem.groups, work.width, task_cost)
     sources, targets, regions = _lay_out(work, problem, tile)
     terms = [[(term * work.input_plane, term * work.weight_plane) for term in own] for own in tile.summed_terms()]
-    products = Products.of(terms, left_pitch=work.input_pitch, width=work.width, out_plane=work.output_plane)
+    products = Products.of(
+        terms, problem, False, left_pitch=work.input_pitch, width=work.width, out_plane=work.output_plane
+    )
     leading = work.table(), sources.table(), targets.table(), panels.table(), products.table()
 
     def reading(form: int) -> Run:
-        return prepare(convolve, tasks, *leading, form, scratch=regions.nbytes, element=element, width=work.width)
+        return prepare(convolve, tasks, *leading, form, scratch=regions.nbytes, element=element)
 
     exact, packing = functools.cache(direct), packing_of(problem)
     if not is_spread:

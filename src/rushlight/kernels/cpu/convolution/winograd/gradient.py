@@ -52,7 +52,7 @@ def weight_gradient(
         spread_band(targets, work, number, *into, grad, filter, own.filters, element=element)
         sizes = own.channels, own.filters, Band(work, number).windows, number - own.first_band
         ahead = inputs + work.input_plane, work.terms * work.input_plane
-        multiply(products, 0, work.terms, sums, inputs, outputs, *sizes, *ahead, element=element, panel=None)
+        multiply(products, 0, work.terms, sums, inputs, outputs, *sizes, ahead)
     packed, taps, row = memory + work.packed, work.taps, work.channels * work.taps
     target = out + ((own.number * work.filters + own.filter) * row + own.channel * taps)
     for start, count in blocks(own.channels, _TAP_CHANNELS):
@@ -95,7 +95,7 @@ def plan(problem: Problem, tile: Tile, gradient: Layout) -> Run:
     work.of_weights = tile.compiled(transforms.gather, "taps", element)
     pairs = sorted((term, product) for product, own in enumerate(tile.summed_terms()) for term in own)
     terms = [[(term * work.input_plane, product * work.output_plane)] for term, product in pairs]
-    products = Products.of(terms, left_pitch=work.input_pitch, width=width, out_plane=work.weight_plane)
+    products = Products.of(terms, problem, True, left_pitch=work.input_pitch, width=width, out_plane=work.weight_plane)
     leading = work.table(), sources.table(), targets.table(), products.table()
     run = prepare(weight_gradient, tasks, *leading, scratch=regions.nbytes, element=element)
     return summing_parts(run, parts, gradient)

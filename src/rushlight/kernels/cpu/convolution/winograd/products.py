@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from rushlight.codegen import (
     Field,
@@ -19,10 +20,10 @@ from rushlight.codegen import (
     Type,
     Value,
     Variable,
-    at_least,
     at_most,
     constant,
     fma,
+    index,
     int64,
     loop,
     select,
@@ -31,6 +32,8 @@ from rushlight.codegen import (
     vector_lanes,
     when,
 )
+from rushlight.codegen.system import call_c
+from rushlight.kernels.cpu.convolution.geometry import Problem
 from rushlight.kernels.cpu.iteration import divide
 from rushlight.kernels.cpu.tiles import LINE_BYTES, TILE_ROWS, tile_vectors
 
@@ -48,16 +51,50 @@ class Products(Record):
     left_pitch: Field
     width: Field
     out_plane: Field
+    routines: Field  # for a tile of each count of vectors that occurs
 
     @staticmethod
-    def of(terms: Sequence[Sequence[tuple[int, int]]], **fields: int) -> Products:
-        lefts, rights = zip(*itertools.chain(*terms))
-        bounds = Table(itertools.accumulate(map(len, terms), initial=0))
-        return Products(bounds=bounds, lefts=Table(lefts), rights=Table(rights), **fields)
+    def of(terms: Sequence[Sequence[tuple[int, int]]], problem: Problem, transposed: bool, **fields: int) -> Products:
+        """For blocks of `width` filters, which are panels unless the left operands lie `transposed`."""
+        products, (lefts, rights) = Products(**fields), zip(*itertools.chain(*terms))
+        products.bounds = Table(itertools.accumulate(map(len, terms), initial=0))
+        products.lefts, products.rights, most = Table(lefts), Table(rights), tile_vectors()
+        counts = map(problem.vectors, (min(products.width, problem.filters), problem.filters % products.width))
+        lengths = {each for count in counts for each in (min(count, most), count % most)}
+        fixed: dict[str, Any] = {"element": problem.element, "panel": None if transposed else products.width}
+        products.routines = Table(
+            _multiply.compile(length=length, **fixed).address if length in lengths else 0
+            for length in range(1, most + 1)
+        )
+        return products
+
+
+def multiply(
+    products: Products,
+    first: Operand,
+    last: Value,
+    out: Pointer,
+    left: Pointer,
+    right: Pointer,
+    rows: Value,
+    columns: Value,
+    depth: Value,
+    adds: Value,
+    ahead: tuple[Pointer, Value],
+) -> None:
+    """Store a range of the products, plus `out` itself if it `adds`. Meanwhile fetch a run of elements `ahead`."""
+    lanes, most, routines = vector_lanes(out.type), tile_vectors(), Pointer.at(products.routines, int64)
+    whole, rest = divide((columns + (lanes - 1)) // lanes, index(most))
+    for start, strips, length in ((0, whole, most), (whole * (most * lanes), at_most(rest, 1), rest)):
+        with when(strips > 0):
+            operands = out + start, left, right + start
+            call_c(
+                routines[length - 1], int64, products.pointer, first, last, *operands, rows, strips, depth, adds, *ahead
+            )
 
 
 @subroutine
-def multiply(
+def _multiply(
     products: Products,
     first: Index,
     last: Index,
@@ -65,32 +102,28 @@ def multiply(
     left: Pointer,
     right: Pointer,
     rows: Index,
-    columns: Index,
+    strips: Index,
     depth: Index,
     adds: Index,
     ahead: Pointer,
     ahead_count: Index,
     *,
     element: Type,
+    length: int,
     panel: int | None,
 ) -> None:
-    """Store a range of the products, plus `out` itself if it `adds`. Meanwhile fetch a run of elements from `ahead`.
-
-    `panel` is the width, if one tile spans it. Otherwise the left operands lie transposed.
-    """
-    lanes, most = vector_lanes(element), tile_vectors()
+    """Multiply `strips` of columns, each `length` vectors wide. A constant `panel` width keeps the addresses simple."""
+    lanes = vector_lanes(element)
+    spans = [Span(vector * lanes, lanes) for vector in range(length)]
     bounds, lefts, rights = (Pointer.at(each, int64) for each in (products.bounds, products.lefts, products.rights))
     left_row, left_step, width = (products.left_pitch, 1, panel) if panel else (1, products.left_pitch, products.width)
-    most = min(most, panel // lanes) if panel else most
     # Tiles differ in height by one at most, so that none is left too short to keep the arithmetic busy.
-    count, vectors = (rows + (TILE_ROWS - 1)) // TILE_ROWS, (columns + (lanes - 1)) // lanes
+    count = (rows + (TILE_ROWS - 1)) // TILE_ROWS
     short, taller = divide(rows, count)
-    steps = count * ((vectors + (most - 1)) // most) * (bounds[last] - bounds[first]) * depth
-    pace = at_most(divide(ahead_count * element.size, at_least(steps, 1))[0], LINE_BYTES)
-    fetched = Variable(ahead.address)
+    steps = count * strips * (bounds[last] - bounds[first]) * depth
+    pace, fetched = at_most(divide(ahead_count * element.size, steps)[0], LINE_BYTES), Variable(ahead.address)
 
-    def tile(product: Value, row: Value, column: Value, height: int, length: int) -> None:
-        spans = [Span(vector * lanes, lanes) for vector in range(length)]
+    def tile(product: Value, row: Value, column: Value, height: int) -> None:
         target = out + (product * products.out_plane + row * width + column)
         for number in range(height):
             for span in spans[:: max(1, LINE_BYTES // (lanes * element.size))]:
@@ -110,7 +143,7 @@ def multiply(
 
         for term in loop(bounds[product], bounds[product + 1]):
             operands = left + (lefts[term] + row * left_row), right + (rights[term] + column)
-            if length == most and height >= 4:  # other tiles are too rare to repay the longer compilation
+            if length > 1 and height >= 4:  # other tiles are too rare to repay the longer compilation
                 advance(*operands, 0, depth & -_UNROLL, _UNROLL)
                 advance(*operands, depth & -_UNROLL, depth, 1)
             else:
@@ -124,12 +157,11 @@ def multiply(
                 (target + number * width)[span] = total.value
 
     for product in loop(first, last):
-        for vector in loop(0, vectors, most):
+        for strip in loop(strips):
             row = Variable(0)
             for number in loop(count):
                 own = short + select(number < taller, 1, 0)
-                shape = at_most(vectors - vector, most) * 8 + own
-                for length, height in itertools.product(range(most, 0, -1), range(TILE_ROWS, 0, -1)):
-                    with when(shape == length * 8 + height):
-                        tile(product, row.value, vector * lanes, height, length)
+                for height in range(TILE_ROWS, 0, -1):
+                    with when(own == height):
+                        tile(product, row.value, strip * (length * lanes), height)
                 row.value += own
