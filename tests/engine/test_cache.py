@@ -63,3 +63,23 @@ def test_editing_what_a_kernel_calls_changes_its_key(tmp_path):
         (tmp_path / "formula.py").write_text(FORMULA.format(offset, factor))
         found = run(APPLY, PYTHONPATH=path, PYTHONDONTWRITEBYTECODE=1, RUSHLIGHT_CACHE_DIR=tmp_path / "cache")
         assert float(found) == factor + offset
+
+
+def test_the_command_counts_and_clears_only_kernels(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    code = "from rushlight.command import main; rl.ones(2); main(['info']); main(['cache', 'clear'])"
+    *_, cache, removed = run(code, RUSHLIGHT_CACHE_DIR=tmp_path).splitlines()
+    assert f"{removed.split()[1]} kernels" in cache and "removed 0 " not in removed
+    assert [each.name for each in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_compiled_step_needs_no_compiler_and_is_cached(tmp_path):
+    code = """
+        x = rl.ones(3, 20, requires_grad=True)
+        rl.compile(lambda x: (x * x).softmax(1).sum() + (x * 2).sum())(x).backward()
+        print(round(x.grad.sum().item()))
+    """
+    assert run(code, RUSHLIGHT_CACHE_DIR=tmp_path, PATH="") == "120"
+    written = {each: each.stat().st_mtime_ns for each in tmp_path.iterdir()}
+    assert run(code, RUSHLIGHT_CACHE_DIR=tmp_path, PATH="") == "120"
+    assert {each: each.stat().st_mtime_ns for each in tmp_path.iterdir()} == written

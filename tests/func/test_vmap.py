@@ -4,6 +4,7 @@ import pytest
 
 import rushlight as rl
 from rushlight import func, nn
+from rushlight.func.scans import associative_scan
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
 
@@ -145,3 +146,10 @@ def test_an_ensemble_and_gradients_for_each_example():
     gradients = rl.vmap(func.grad(lambda own, row: func.functional_call(models[0], own, row)[0]), (None, 0))(own, x)
     assert not gradients["0.weight"].requires_grad
     assert_close(gradients["0.weight"][2], rl.autograd.grad(models[0](x[2]), models[0][0].weight)[0])
+
+
+@pytest.mark.parametrize("mode", ["pointwise", "generic"])
+def test_associative_scan(mode):
+    x = rl.randn(3, 11)
+    found = associative_scan(lambda a, b: (a[0] + b[0], a[1] + 0 * b[1]), (x, x), 1, True, mode)
+    assert_close(found, (x.flip(1).cumsum(1).flip(1), x[:, -1:].expand(3, 11)))

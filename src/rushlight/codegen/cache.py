@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,11 @@ def directory() -> Path:
     """`RUSHLIGHT_CACHE_DIR`, or `rushlight` in the user's cache folder."""
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("RUSHLIGHT_CACHE_DIR") or Path(caches, "rushlight"))
+
+
+def files() -> list[Path]:
+    """The entries, whole or partly written. Anything else in the folder is somebody else's."""
+    return [each for each in directory().glob("*") if re.fullmatch(r".+_[0-9a-f]{32}(\.\w+\.partial)?", each.name)]
 
 
 def _check(key: str, body: bytes) -> bytes:

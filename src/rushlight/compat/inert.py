@@ -21,7 +21,6 @@ _LACKING = {
     "torch": "Event Stream SymBool SymFloat SymInt",
     "torch._C": "Graph Value",
     "torch._higher_order_ops": "",
-    "torch._higher_order_ops.associative_scan": "associative_scan",
     "torch._tensor_str": "_add_suffixes _str_intern",
     "torch.cuda": "CUDAGraph Event FloatTensor LongTensor Stream StreamContext current_stream graph stream",
     "torch.distributed._composable": "",
@@ -64,6 +63,7 @@ _STANDING_IN: dict[str, dict[str, Any]] = {
     },
     "torch._dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": contextlib.nullcontext},
     "torch._dynamo.eval_frame": {"OptimizedModule": "rushlight.compiler:OptimizedModule"},
+    "torch._higher_order_ops.associative_scan": {"associative_scan": "rushlight.func.scans:associative_scan"},
     "torch._tensor_str": {
         "PRINT_OPTS": "rushlight.ops.printing:options",
         "_tensor_str": "rushlight.ops.printing:elements_text",
