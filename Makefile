@@ -43,7 +43,7 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-torch
+bench: .venv/installed-torch .venv/installed-vision
 	for name in startup matmul sequence_layers convolution operators graphs loading models; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml

@@ -21,9 +21,8 @@ from rushlight.kernels import cpu
 PAGE = Path(__file__).parents[2] / "docs/large-tensors.md"
 HEADER = "| Operator or kernel family | What was tested | Result |\n|---|---|---|\n"
 QUICK = [
-    "npx.cast", "npx.nonzero", "npx.one_hot", "npx.topk: one long axis", "npx.image.random_flip_top_bottom",
-    "reduce: one long axis", "scan: one long axis", "index", "class_loss", "npx.layer_norm", "pooling: one long axis",
-    "messages: send_u_recv",
+    "npx.cast", "npx.nonzero", "npx.one_hot", "npx.pick", "npx.topk: one long axis", "npx.norm: order 1",
+    "npx.pooling: avg", "npx.random.uniform_n", "pointwise: broadcast", "index", "messages: send_u_recv",
 ]  # fmt: skip
 
 
