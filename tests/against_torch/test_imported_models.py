@@ -47,6 +47,27 @@ def test_values_and_gradients(make, shape, opset):
     np.testing.assert_allclose(ours.grad, x.grad.numpy(), 1e-4, 1e-5)
 
 
+class Causal(nn.Module):
+    def forward(self, x):
+        batch, length, _ = x.shape
+        times = torch.arange(length)
+        mask = torch.zeros(length, length).masked_fill(times[:, None] < times, -1e9)
+        mixed = (x @ x.transpose(1, 2) + mask).softmax(-1) @ x + x[:1, :1].expand(batch, length, -1)
+        return mixed[:, : length // 2 + 1].flatten(1)
+
+
+@pytest.mark.parametrize(
+    ("make", "traced", "other"), [(Causal, (2, 5, 4), (3, 8, 4)), (convnet, (2, 3, 19, 14), (3, 3, 19, 14))]
+)
+def test_dynamic_sizes_survive_import_and_export(tmp_path, make, traced, other):
+    model, path, x = make().eval(), tmp_path / "model.onnx", torch.randn(other)
+    axes = {"x": {axis: f"size{axis}" for axis, (one, another) in enumerate(zip(traced, other)) if one != another}}
+    torch.onnx.export(model, (torch.randn(traced),), path, dynamo=False, input_names=["x"], dynamic_axes=axes)
+    rl.onnx.export(rl.onnx.load(path), (rl.randn(traced),), path, input_names=["x"], dynamic_axes=axes)
+    (result,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
+    np.testing.assert_allclose(result, model(x).detach().numpy(), 1e-4, 1e-5)
+
+
 def test_minilm_agrees_with_onnx_runtime_and_fine_tunes():
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     model, session = rl.onnx.load(path), onnxruntime.InferenceSession(path)

@@ -52,7 +52,7 @@ def _blended(
     taps = np.floor(places).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
     distances = abs(taps - places) / widening
     weights = (1 - distances).clip(0) if cubic is None else _cubic(distances, cubic)
-    inside = taps.clip(0, x.shape[axis] - 1)
+    inside = taps.clip(0, int(x.shape[axis]) - 1)
     weights = weights * (taps == inside) if only_inside else weights
     shares = x.new_tensor(weights / weights.sum(0)).view(*taps.shape, *[1] * (x.ndim - 1 - axis))
     return functools.reduce(
@@ -103,6 +103,9 @@ def resize(
     result = x if x.is_floating_point() or mode == "nearest" else x.double()
     is_outside = np.zeros([1] * x.ndim, bool)
     for axis, old, new, scale, start, end in zip(axes, olds, sizes, scales or [None] * len(axes), starts, ends):
+        if not roi and (new == old if scale is None else scale == 1) and transformation != "tf_half_pixel_for_nn":
+            continue
+        old, new = int(old), int(new)  # the weights are worked out for these sizes
         places = _places(old, new, scale := scale or new / old, transformation, start, end)
         if transformation == "tf_crop_and_resize":
             is_outside = is_outside | ((places < 0) | (places > old - 1)).reshape(-1, *[1] * (x.ndim - 1 - axis))

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 import rushlight
 from rushlight import Tensor
@@ -96,6 +94,19 @@ def padded(data: Tensor, widths: Sequence[tuple[int, int]], value: Any = 0) -> T
     return data
 
 
+def _reflected(places: Tensor, size: int) -> Tensor:
+    period = rushlight.full((), 2 * (size - 1)).clamp(min=1)
+    return (places % period).minimum(-places % period)
+
+
+# Where each place along a padded axis is read from.
+_SOURCES: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "edge": lambda places, size: places.clamp(0, size - 1),
+    "wrap": lambda places, size: places % size,
+    "reflect": _reflected,
+}
+
+
 @rule("Pad")
 def pad(
     data: Tensor, pads: Numbers = None, value: Number = None, axes: Numbers = None, *, mode: str, paddings: Any = None
@@ -105,11 +116,12 @@ def pad(
         widths[axis] = tuple(pair)
     if mode == "constant":
         return padded(data, widths, value or 0)
-    kind = chosen({each: each for each in ("edge", "reflect", "wrap")}, mode, "mode")
+    source = chosen(_SOURCES, mode, "mode")
     for axis, (before, after) in enumerate(widths):
         if before or after:
-            kept = np.arange(data.shape[axis])[max(-before, 0) : data.shape[axis] - max(-after, 0)]
-            data = data.index_select(axis, rushlight.tensor(np.pad(kept, (max(before, 0), max(after, 0)), kind)))
+            size = data.shape[axis] + min(before, 0) + min(after, 0)
+            places = rushlight.arange(-max(before, 0), size + max(after, 0))
+            data = data.narrow(axis, -min(before, 0), size).index_select(axis, source(places, size))
     return data
 
 
