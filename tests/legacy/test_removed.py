@@ -117,7 +117,7 @@ def test_sparse_methods_and_the_rest():
 
 def test_no_tensor_has_a_gpu_type():
     assert not isinstance(A, rl.cuda.DoubleTensor)
-    with pytest.raises(AssertionError, match="CUDA is not available"):
+    with pytest.raises(RuntimeError, match="cuda device is not available"):
         rl.cuda.FloatTensor(2, 3)
-    with pytest.raises(TypeError, match="cuda.FloatTensor"):
+    with pytest.raises(RuntimeError, match="cuda device is not available"):
         A.type(rl.cuda.FloatTensor)

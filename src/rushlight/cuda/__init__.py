@@ -62,14 +62,6 @@ def device(device: Any) -> Iterator[None]:
     yield
 
 
-def _tensor_type(name: str) -> Any:
-    """Programs name these to choose a type or to test for one. No tensor is one, and making one raises."""
-    return type(f"{name}Tensor", (), {"__new__": current_device, "is_cuda": True, "__module__": __name__})
-
-
-BoolTensor, ByteTensor, CharTensor = map(_tensor_type, ("Bool", "Byte", "Char"))
-ShortTensor, IntTensor, LongTensor = map(_tensor_type, ("Short", "Int", "Long"))
-HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor = map(_tensor_type, ("Half", "BFloat16", "Float", "Double"))
 device_ctx_manager = device
 is_initialized = is_current_stream_capturing = is_available
 max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
