@@ -9,37 +9,22 @@ IMPORT = "import time; start = time.perf_counter(); import {0}, {0}.nn; print(ti
 STEPS = """
 import time
 import rushlight as torch
-from rushlight import nn
+from common_models import resnet18
 
-def layer(channels, filters, size, stride):
-    return nn.Sequential(nn.Conv2d(channels, filters, size, stride, size // 2, bias=False), nn.BatchNorm2d(filters))
-
-class Block(nn.Module):
-    def __init__(self, channels, filters):
-        super().__init__()
-        stride = filters // channels
-        self.path = nn.Sequential(layer(channels, filters, 3, stride), nn.ReLU(), layer(filters, filters, 3, 1))
-        self.shortcut = layer(channels, filters, 1, stride) if stride > 1 else nn.Identity()
-
-    def forward(self, x):
-        return (self.path(x) + self.shortcut(x)).relu()
-
-widths = [64 << (number // 2) for number in range(8)]
-blocks = map(Block, [64, *widths], widths)
-model = nn.Sequential(layer(3, 64, 3, 1), nn.ReLU(), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10))
+model, inputs, loss_of = resnet18(torch)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-images, labels = torch.randn(32, 3, 32, 32), torch.randint(10, (32,))
 for _ in range(4):
     start = time.perf_counter()
     optimizer.zero_grad()
-    nn.functional.cross_entropy(model(images), labels).backward()
+    loss_of(model(*inputs)).backward()
     optimizer.step()
     print(time.perf_counter() - start)
 """
 
 
 def seconds(code, **environment):
-    output = subprocess.check_output([sys.executable, "-c", code], env={**os.environ, **environment})
+    command, folder = [sys.executable, "-c", code], os.path.dirname(os.path.abspath(__file__))
+    output = subprocess.check_output(command, env={**os.environ, **environment}, cwd=folder)
     return [float(line) for line in output.split()]
 
 

@@ -78,7 +78,7 @@ def graph_batch():
 def graph_layer(name):
     from torch_geometric import nn
 
-    batch, layer = graph_batch(), GRAPH_LAYERS[name](nn, torch.nn)
+    batch, layer = graph_batch(), GRAPH_LAYERS[name](nn, torch.nn).eval()
     extra = {"GINEConv": [batch.edge_attr], "NNConv": [batch.edge_attr], "RGCNConv": [batch.edge_index[0] % 3]}
     inputs = batch.x, batch.edge_index, *extra.get(name, [])
     layer(*inputs)  # gives a lazy layer its weights
