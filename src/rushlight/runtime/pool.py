@@ -24,6 +24,7 @@ from rushlight.codegen import (
     int32,
     int64,
     leave,
+    local_array,
     loop,
     repeat_while,
     subroutine,
@@ -35,13 +36,14 @@ from rushlight.runtime import plans
 MOST_THREADS = 1024
 
 # The pool's words. Those of each thread follow, a cache line pair apart.
-_THREADS, _STARTED, _WORKER_ENTRY, _BUSY, _ENTRY, _ARGUMENTS, _TEAM, _STATUS = range(8)
+_THREADS, _STARTED, _WORKER_ENTRY, _BUSY, _ENTRY, _ARGUMENTS, _TEAM, _STATUS, _CALLER_CORE = range(9)
 _SEAT_WORDS = 32
 _MAILBOX, _BELL, _NUMBER, _NEXT_TASK, _LAST_TASK = 0, 1, 2, 16, 17
 _IDLE, _POSTED, _RUNNING, _ASLEEP = range(4)
 
 # About a millisecond, which covers the Python between two operators.
 _SPINS = 1 << 14
+_KNOWS_CORES, _MASK_WORDS = hasattr(os, "sched_setaffinity"), 16
 
 
 def _seat(pool: Pointer, thread: Value) -> Pointer:
@@ -53,6 +55,21 @@ def _spin(spins: Variable) -> None:
     spins.value += 1
     with when(spins.value & 255 == 0):
         call_c("sched_yield", int32)  # on a crowded machine, the thread being waited for may need this core
+
+
+def _core() -> Value:
+    return call_c("sched_getcpu", int32).to(int64)
+
+
+def _step_aside(core: Value) -> None:
+    """When no core is idle, Linux wakes a worker on its caller's and leaves it there. It moves, but stays unpinned."""
+    with when((_core() == core) & (core >= 0) & (core < 64 * _MASK_WORDS)):
+        mask = local_array(int64, _MASK_WORDS)
+        with when(call_c("sched_getaffinity", int32, 0, 8 * _MASK_WORDS, mask) == 0):
+            word = mask[core >> 6]
+            for allowed in (word & ~(index(1) << (core & 63)), word):
+                mask[core >> 6] = allowed
+                call_c("sched_setaffinity", int32, 0, 8 * _MASK_WORDS, mask)
 
 
 def _take_tasks(pool: Pointer, thread: Value) -> None:
@@ -73,10 +90,13 @@ def _work(seat: Indices) -> None:
     pool, spins = seat - (thread + 1) * _SEAT_WORDS, Variable(0)
     for _ in repeat_while(lambda: index(0) == 0):
         _spin(spins)
-        with when(atomic_load(seat + _MAILBOX) == _POSTED), when(compare_and_swap(seat + _MAILBOX, _POSTED, _RUNNING)):
-            _take_tasks(pool, thread)
-            atomic_update("xchg", seat + _MAILBOX, _IDLE)
-            spins.value = 0
+        with when(atomic_load(seat + _MAILBOX) == _POSTED):
+            if _KNOWS_CORES:
+                _step_aside(pool[_CALLER_CORE])
+            with when(compare_and_swap(seat + _MAILBOX, _POSTED, _RUNNING)):
+                _take_tasks(pool, thread)
+                atomic_update("xchg", seat + _MAILBOX, _IDLE)
+                spins.value = 0
         with when(spins.value > _SPINS), when(compare_and_swap(seat + _MAILBOX, _IDLE, _ASLEEP)):
             call_c("PyThread_acquire_lock", int32, seat[_BELL], index(1).to(int32))
             spins.value = 0
@@ -109,6 +129,8 @@ def run_tasks(pool: Indices, entry: Index, arguments: Indices) -> Value:
         leave(highest.value)
 
     _start_workers(pool, team)
+    if _KNOWS_CORES:
+        pool[_CALLER_CORE] = _core()
     pool[_ENTRY], pool[_ARGUMENTS], pool[_TEAM], pool[_STATUS] = entry, arguments.address, team, 0
     for thread in loop(team):
         seat = _seat(pool, thread)
