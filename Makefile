@@ -43,8 +43,8 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-torch .venv/installed-vision
-	for name in startup matmul sequence_layers convolution operators graphs loading models; do $(BIN)/python benchmarks/$$name.py || exit; done
+bench: .venv/installed-torch .venv/installed-vision .venv/installed-distributed
+	for name in startup matmul sequence_layers convolution operators graphs loading distributed checkpointing models; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

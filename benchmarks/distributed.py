@@ -10,7 +10,7 @@ import tempfile
 import time
 
 SIZES = {"4 bytes": 1, "1 MB": 1 << 18, "64 MB": 1 << 24}
-BATCH = 64
+BATCH, ROUNDS = 64, 8
 
 
 def median_seconds(function, calls):
@@ -50,10 +50,10 @@ def measure(name, rank, meeting):
         training_step(library, wrap) for wrap in (lambda model: model, library.nn.parallel.DistributedDataParallel)
     )
     rounds = []
-    for _ in range(3):
-        one = median_seconds(alone, 7) if rank == 0 else None  # while the other rank is idle
+    for _ in range(ROUNDS):
+        one = median_seconds(alone, 5) if rank == 0 else None  # while the other rank is idle
         dist.barrier()
-        rounds.append((one, median_seconds(parallel, 7)))
+        rounds.append((one, median_seconds(parallel, 5)))
     if rank == 0:
         seconds["one"], seconds["two"] = map(min, zip(*rounds))
         print(json.dumps(seconds))

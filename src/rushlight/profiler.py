@@ -11,7 +11,15 @@ from typing import Any, Self
 from rushlight.autograd import profiler
 from rushlight.autograd.profiler import EventList, record_function
 
-__all__ = ["ProfilerAction", "ProfilerActivity", "profile", "record_function", "schedule", "tensorboard_trace_handler"]
+__all__ = [
+    "ProfilerAction",
+    "ProfilerActivity",
+    "profile",
+    "record_function",
+    "schedule",
+    "supported_activities",
+    "tensorboard_trace_handler",
+]
 
 
 class ProfilerActivity(enum.Enum):
@@ -24,6 +32,11 @@ class ProfilerAction(enum.Enum):
     """What the profiler does during a step."""
 
     NONE, WARMUP, RECORD, RECORD_AND_SAVE = range(4)
+
+
+def supported_activities() -> set[ProfilerActivity]:
+    """What can be timed: the CPU."""
+    return {ProfilerActivity.CPU}
 
 
 def schedule(
@@ -44,12 +57,14 @@ def schedule(
     return action
 
 
-def tensorboard_trace_handler(dir_name: str, worker_name: str | None = None) -> Callable[[profile], None]:
+def tensorboard_trace_handler(
+    dir_name: str, worker_name: str | None = None, use_gzip: bool = False
+) -> Callable[[profile], None]:
     """An `on_trace_ready` that writes each cycle's Chrome trace into a folder."""
 
     def write(finished: profile) -> None:
         os.makedirs(dir_name, exist_ok=True)
-        name = f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json"
+        name = f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json{'.gz' * use_gzip}"
         finished.export_chrome_trace(os.path.join(dir_name, name))
 
     return write
@@ -64,11 +79,11 @@ class profile(profiler.profile):
     def __init__(
         self, *, activities: Iterable[ProfilerActivity] | None = None,
         schedule: Callable[[int], ProfilerAction] | None = None, on_trace_ready: Callable[..., Any] | None = None,
-        acc_events: bool = False, **options: Any,
+        **options: Any,
     ) -> None:  # fmt: skip
         super().__init__(activities is None or ProfilerActivity.CPU in activities, **options)
         self.schedule = schedule or (lambda step: ProfilerAction.RECORD)
-        self.on_trace_ready, self.acc_events, self.step_num, self._recording = on_trace_ready, acc_events, 0, False
+        self.on_trace_ready, self.step_num, self._recording = on_trace_ready, 0, False
 
     def _is_due(self) -> bool:
         return self.schedule(self.step_num) in (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
@@ -76,7 +91,6 @@ class profile(profiler.profile):
     def start(self) -> None:
         """Begin to follow the schedule."""
         if self._is_due() and not self._recording:
-            self.function_events = self.function_events if self.acc_events else EventList()
             super().__enter__()
             self._recording = True
 

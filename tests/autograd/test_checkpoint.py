@@ -67,3 +67,21 @@ def test_reentrant_refuses_grad():
     x = rl.ones(2, requires_grad=True)
     with pytest.raises(RuntimeError, match="use_reentrant=False"):
         rl.autograd.grad(checkpoint(rl.sin, x, use_reentrant=True).sum(), x)
+
+
+def test_a_deep_transformer_keeps_a_third_of_the_memory_at_most():
+    def step(apply):
+        rl.manual_seed(0)
+        layers.zero_grad()
+        with rl.profiler.profile(profile_memory=True) as profile:
+            result = apply(inputs)
+        result.sin().sum().backward()
+        return profile.total_average().self_cpu_memory_usage, [each.grad for each in layers.parameters()]
+
+    layers, inputs = (
+        rl.nn.Sequential(*(rl.nn.TransformerEncoderLayer(16, 2, 64) for _ in range(24))),
+        rl.randn(9, 2, 16),
+    )
+    (whole, wanted), (kept, found) = step(layers), step(lambda x: checkpoint_sequential(layers, 8, x))
+    assert 0 < 3 * kept < whole
+    rl.testing.assert_close(found, wanted, rtol=0, atol=0)

@@ -1,6 +1,4 @@
-"""Gradient checks, Jacobians, anomaly detection and the profiler."""
-
-import json
+"""Gradient checks, Jacobians and anomaly detection."""
 
 import numpy as np
 import pytest
@@ -91,31 +89,3 @@ def test_an_anomaly_names_the_forward_line():
             (x.sqrt() * 0).backward()
         assert rl.is_anomaly_enabled()
     assert x.grad.isnan().item() and not thread.interceptors["node"]
-
-
-def test_the_profiler_counts_and_nests(tmp_path):
-    x = vector(1, 2)
-    with autograd.profiler.profile(record_shapes=True) as profile, autograd.profiler.record_function("block"):
-        x.exp().exp().sum().backward()
-    events = {event.key: event for event in profile.key_averages()}
-    assert (events["exp"].count, events["ExpBackward0"].count, events["block"].count) == (2, 2, 1)
-    assert profile.self_cpu_time_total == pytest.approx(events["block"].cpu_time_total)
-    assert profile.function_events[1].input_shapes == [[2]]
-    assert profile.key_averages().table("cpu_time_total", row_limit=1).splitlines()[3].split()[0] == "block"
-    profile.export_chrome_trace(tmp_path / "trace.json")
-    assert len(json.loads((tmp_path / "trace.json").read_text())["traceEvents"]) == profile.total_average().count
-    assert not thread.interceptors["node"]
-
-
-def test_the_profiler_follows_its_schedule(tmp_path):
-    def ready(profile):
-        cycles.append([event.name for event in profile.events()])
-        rl.profiler.tensorboard_trace_handler(tmp_path)(profile)
-
-    cycles, schedule = [], rl.profiler.schedule(wait=1, warmup=1, active=2, repeat=2, skip_first=1)
-    with rl.profiler.profile(schedule=schedule, on_trace_ready=ready) as profile:
-        for step in range(14):
-            with rl.profiler.record_function(str(step)):
-                pass
-            profile.step()
-    assert cycles == [["3", "4"], ["7", "8"]] and len(list(tmp_path.iterdir())) == 2

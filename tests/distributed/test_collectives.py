@@ -10,11 +10,25 @@ import pytest
 import rushlight as rl
 import rushlight.distributed as dist
 from rushlight.distributed import ReduceOp
+from rushlight.runtime.allocator import PHYSICAL_BYTES
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_every_check(ranks):
     assert jobs.output(*jobs.RUN, "--nproc-per-node", ranks, __file__).count("checked") == ranks
+
+
+@pytest.mark.skipif(PHYSICAL_BYTES < 12 << 30, reason="two ranks hold 2 GB each")
+def test_messages_past_two_gigabytes(tmp_path):
+    code = """
+        dist.init_process_group()
+        rank, tensor = dist.get_rank(), rl.ones((1 << 31) + 5, dtype=rl.uint8)
+        tensor[-3:] = 7 * rank
+        dist.send(tensor, 0) if rank else dist.recv(tensor, 1)
+        dist.all_reduce(tensor)
+        assert tensor[-4:].tolist() == [2, 14, 14, 14] and tensor[:-3].min() == tensor[:-3].max() == 2
+    """
+    jobs.output(*jobs.RUN, "--nproc-per-node", 2, jobs.script(tmp_path, code))
 
 
 def values(rank, length, dtype=np.int64):
@@ -26,7 +40,7 @@ def check_reductions(rank, size):
         ReduceOp.SUM: np.add, ReduceOp.PRODUCT: np.multiply, ReduceOp.MIN: np.minimum, ReduceOp.MAX: np.maximum,
         ReduceOp.BAND: np.bitwise_and, ReduceOp.BOR: np.bitwise_or, ReduceOp.BXOR: np.bitwise_xor,
     }  # fmt: skip
-    for length in (0, 1, 37, 700_001):
+    for length in (0, 1, 37, 1_700_001):
         for op, reference in references.items():
             wanted = reference.reduce([values(each, length) for each in range(size)])
             dist.all_reduce(tensor := rl.tensor(values(rank, length)), op)
@@ -79,7 +93,7 @@ def check_gathering_and_scattering(rank, size):
 
 
 def check_reduce_scatter(rank, size):
-    length = 200_001
+    length = 600_001
     wanted = sum(values(each, size * length) for each in range(size)).reshape(size, -1)[rank]
     whole = rl.tensor(values(rank, size * length))
     dist.reduce_scatter(part := rl.empty(length, dtype=rl.int64), list(whole.chunk(size)))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib.util
 import operator
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rushlight.distributed import job, meeting, schedules
-from rushlight.distributed.errors import ONE_HOST, DistError
+from rushlight.distributed.errors import INSTALL, ONE_HOST, DistError
 from rushlight.distributed.process_group import ProcessGroup
 
 __all__ = [
@@ -47,8 +48,8 @@ group = GroupMember
 
 
 def is_available() -> bool:
-    """Whether mpi4py is installed."""
-    return importlib.util.find_spec("mpi4py") is not None
+    """Whether this is Linux, with mpi4py installed."""
+    return sys.platform == "linux" and importlib.util.find_spec("mpi4py") is not None
 
 
 is_gloo_available = is_mpi_available = is_available
@@ -156,6 +157,8 @@ def init_process_group(
     """
     if is_initialized():
         raise ValueError("init_process_group: the default group is initialized already")
+    if not is_available():
+        raise DistError(f"init_process_group needs Linux and mpi4py: {INSTALL}")
     name, seconds = _backend_name("init_process_group", backend), _seconds("init_process_group", timeout)
     _refuse_options("init_process_group", store=store, pg_options=pg_options, device_id=device_id)
     joined, place = job.current(), None

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from rushlight.distributed.errors import INSTALL, DistError
+from rushlight.distributed.errors import DistError
 from rushlight.distributed.meeting import meet
 from rushlight.runtime import pool
 
@@ -102,10 +102,6 @@ def current() -> Job | None:
 def start(place: str | None, rank: int, size: int, seconds: float) -> Job:
     """Join the job of `mpiexec`, or else that of the ranks that meet at `place`."""
     global _current
-    try:
-        import mpi4py  # noqa: F401
-    except ImportError:
-        raise DistError(f"init_process_group needs mpi4py: {INSTALL}") from None
     meets = place is not None and size > 1
     if meets and (mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_initialized():
         raise DistError("init_process_group: mpi4py has started MPI already. Import it later, or use mpiexec")

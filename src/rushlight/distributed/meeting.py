@@ -15,7 +15,9 @@ import struct
 import subprocess
 import sys
 import sysconfig
+import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -24,6 +26,7 @@ from typing import Any
 from rushlight.distributed.errors import INSTALL, ONE_HOST, DistError
 
 _LONGEST_MESSAGE = 1 << 16
+_PATIENCE_SECONDS = 20
 
 
 def find_program(name: str) -> str:
@@ -58,10 +61,15 @@ def meet(place: str, rank: int, size: int, seconds: float) -> Iterator[None]:
     identity = f"{os.getuid()} {os.environ.get('TORCHELASTIC_RUN_ID')} {place}"
     name, deadline = f"rushlight-{hashlib.sha256(os.fsencode(identity)).hexdigest()}", time.monotonic() + seconds
     with ExitStack() as cleanup:
+        # A rank on another host may look just like one that is late.
+        reminder = threading.Timer(_PATIENCE_SECONDS, warnings.warn, [f"rank {rank} is waiting at {place}. {ONE_HOST}"])
+        reminder.start()
         try:
             variables, line = _host(name, size, deadline, cleanup) if rank == 0 else _visit(name, rank, size, deadline)
         except (OSError, DistError) as error:
             raise DistError(f"init_process_group: rank {rank} cannot meet the others at {place}: {error}") from None
+        finally:
+            reminder.cancel()
         os.set_inheritable(line, False)
         os.environ.update(variables, PMI_FD=str(line))
         try:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Generator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from rushlight.autograd.profiler import record_function
 from rushlight.core.modes import thread
 from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor
@@ -51,7 +52,7 @@ _helper: threading.Thread | None = None
 
 class _TransferFuture(Future[Any]):
     def wait(self) -> Any:
-        _drive(self.done)
+        _drive("Future.wait", self.done)
         return self.value()
 
 
@@ -85,7 +86,7 @@ class Work:
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Return True once it has completed, or raise what it failed with. It goes on after a `timeout`."""
         deadline = time.monotonic() + timeout.total_seconds() if timeout else math.inf
-        _drive(lambda: self._future.done() or time.monotonic() > deadline)
+        _drive(self._name, lambda: self._future.done() or time.monotonic() > deadline)
         if not self._future.done():
             raise DistBackendError(f"{self._name}: timed out after {timeout}")
         self._future.value()
@@ -213,15 +214,16 @@ def _advance_all() -> bool:
     return is_urgent or bool(finished)
 
 
-def _drive(is_done: Callable[[], bool]) -> None:
+def _drive(name: str, is_done: Callable[[], bool]) -> None:
     """A long wait naps between polls, which leaves the core to ranks that compute."""
     _waiters.append(is_done)
     try:
-        while not is_done():
-            if _advance_all():
-                os.sched_yield()
-            else:
-                time.sleep(_NAP_SECONDS)
+        with record_function(f"distributed: {name}"):
+            while not is_done():
+                if _advance_all():
+                    os.sched_yield()
+                else:
+                    time.sleep(_NAP_SECONDS)
     finally:
         _waiters.remove(is_done)
 
@@ -237,4 +239,4 @@ def _help() -> None:
 
 def drain(group: ProcessGroup) -> None:
     """Wait for a group's collectives to end, well or not."""
-    _drive(lambda: group not in _queues)
+    _drive("destroy_process_group", lambda: group not in _queues)
