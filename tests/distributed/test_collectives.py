@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import jobs
 import numpy as np
@@ -203,6 +204,11 @@ def check_ranks_that_disagree(rank, size):
             dist.all_reduce(tensor, group=group)
         with pytest.raises(dist.DistBackendError, match="unusable"):
             dist.barrier(group)
+
+
+def check_no_shared_memory_would_outlive_a_kill(rank, size):
+    mapped = [line for line in Path("/proc/self/maps").read_text().splitlines() if "/dev/shm/" in line]
+    assert all(line.endswith("(deleted)") for line in mapped) and (mapped or size == 1)
 
 
 def check_timeouts(rank, size):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing.util
 import os
+import re
 import sys
 import time
 from contextlib import nullcontext
@@ -35,6 +36,12 @@ def _is_running(pid: int) -> bool:
         return False
 
 
+def _unlink_segments() -> None:
+    """MPICH removes its shared memory only in a job that ends well. Once every rank has mapped it, it needs no name."""
+    for path in re.findall(rb"/dev/shm/mpich_\w+$", Path("/proc/self/maps").read_bytes(), re.MULTILINE):
+        Path(os.fsdecode(path)).unlink(missing_ok=True)
+
+
 class Job:
     """MPI can start only once in a process, so this outlasts `destroy_process_group`."""
 
@@ -63,6 +70,7 @@ class Job:
         if "OMP_NUM_THREADS" not in os.environ and pool.get_num_threads() == pool.available_cores():
             pool.set_num_threads(share_of_cores(rivals))
         self.world.Barrier()
+        _unlink_segments()
         if is_managed:
             # Unlike `atexit`, this does not run in forked children, and comes after loader workers have stopped.
             multiprocessing.util.Finalize(None, self._leave, exitpriority=-100)
