@@ -99,6 +99,13 @@ def check_two_forward_passes_and_then_two_backward(rank, size):
     assert model.module.weight.grad.item() == size - 1
 
 
+def check_hooks_change_a_gradient_before_it_is_sent(rank, size):
+    model = DistributedDataParallel(nn.Linear(1, 1, bias=False))
+    model.module.weight.register_post_accumulate_grad_hook(lambda weight: weight.grad.clamp_(max=1) and None)
+    model(rl.full((1,), 5.0 * rank + 2)).backward()
+    assert model.module.weight.grad.item() == 1
+
+
 class Repeated(nn.Linear):
     def forward(self, x, use_reentrant):
         for _ in range(2):

@@ -95,9 +95,9 @@ def _tensors_in(value: Any) -> Iterator[Tensor]:
         yield from _tensors_in([getattr(value, name, None) for name in value.__dataclass_fields__])
 
 
-def _notify(reducer: weakref.ref[Reducer], parameter: Tensor) -> None:
+def _notify(reducer: weakref.ref[Reducer], number: int, *gradients: Any) -> None:
     if (alive := reducer()) is not None:
-        alive._on_gradient(parameter)
+        alive._on_gradient(alive.parameters[number])
 
 
 class Reducer:
@@ -117,8 +117,10 @@ class Reducer:
         self._arrivals: Counter[Tensor] = Counter()
         self._sent: list[Future[Any]] = []
         self._arrange(reversed(names))
-        for parameter in names:
-            parameter.register_post_accumulate_grad_hook(functools.partial(_notify, weakref.ref(self)))
+        self.parameters = list(names)
+        for number, parameter in enumerate(names):
+            # On the node, so that it comes after the user's hooks on the tensor, which may change the gradient.
+            parameter._accumulator.register_hook(functools.partial(_notify, weakref.ref(self), number))
 
     def _arrange(self, order: Iterable[Tensor]) -> None:
         runs = _runs([each for each in order if each not in self.sparse], self.limits)
@@ -235,7 +237,7 @@ class Reducer:
 
     def _learn(self) -> None:
         """Parameters that rank 0 did not use go last, where they hold no other bucket up."""
-        parameters = list(self.names)
+        parameters = self.parameters
         numbers = {parameter: number for number, parameter in enumerate(parameters)}
         order = [numbers[each] for each in dict.fromkeys([*self._arrivals, *parameters])]
         broadcast_object_list(order, group=self.group, group_src=0)
