@@ -23,6 +23,7 @@ def python(*arguments):
         ("README.md", "assert loss.item() < 0.1"),
         *[(f"docs/graphs{language}.md", "assert (means[1, 0], total[1, 0]) == (3, 2)") for language in ("", ".zh")],
         ("docs/sparse.md", "assert weights.grad.tolist() == [4, 4, 4] and table.weight.grad._nnz() == 2"),
+        ("docs/profiling.md", "assert profile.total_average().flops == 4 * 256 * 512 * 512"),
         ("docs/npx.md", "assert weight.grad.any()"),
         ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
         ("docs/compile.md", "assert len(explanation.kernels) == 3"),

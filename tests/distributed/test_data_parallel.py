@@ -158,6 +158,15 @@ def check_batch_norm_of_uneven_batches_far_from_zero(rank, size):
     assert_close(shared.state_dict(), alone.state_dict())
 
 
+def check_batch_norm_of_narrow_floats_without_parameters(rank, size):
+    whole = rl.randn(2 * size, 3, generator=rl.Generator().manual_seed(0)).bfloat16().requires_grad_()
+    part, share = whole.detach()[rank::size].requires_grad_(), slice(rank, None, size)
+    wanted, found = nn.BatchNorm1d(3, affine=False)(whole), nn.SyncBatchNorm(3, affine=False)(part)
+    wanted.sin().sum().backward()
+    found.sin().sum().backward()
+    assert_close((found, part.grad), (wanted[share], whole.grad[share]), rtol=0.02, atol=0.02)
+
+
 def check_the_sampler_asks_the_group(rank, size):
     assert list(rl.utils.data.DistributedSampler(range(8), shuffle=False)) == list(range(rank, 8, size))
 

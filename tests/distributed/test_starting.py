@@ -16,6 +16,7 @@ from rushlight import command
 from rushlight.distributed.meeting import find_program
 from rushlight.runtime.pool import available_cores
 
+ROOT = Path(__file__).parents[2]
 SHARE = max(1, available_cores() // 2)
 
 
@@ -107,8 +108,14 @@ def test_no_rank_outlives_the_launcher(tmp_path, signal):
     assert jobs.run(*jobs.RUN, "--nproc-per-node", 2, jobs.script(tmp_path, code)).returncode
 
 
+def test_the_code_in_the_docs(tmp_path):
+    code = (ROOT / "docs/distributed.md").read_text().partition("```python")[2].partition("```")[0]
+    path = jobs.script(tmp_path, code + "assert abs(model.module.weight.item() - 3) < 0.01")
+    jobs.output(*jobs.RUN, "--nproc-per-node", 2, path)
+
+
 def test_the_example_resumes_to_the_same_weights(tmp_path):
-    line = *jobs.RUN, "--nproc-per-node", 2, "--max-restarts", 1, Path(__file__).parents[2] / "examples/resuming.py"
+    line = *jobs.RUN, "--nproc-per-node", 2, "--max-restarts", 1, ROOT / "examples/resuming.py"
     jobs.output(*line, tmp_path / "calm.pt", "--epochs", 3)
     assert "after epoch 1" in jobs.output(*line, tmp_path / "killed.pt", "--epochs", 3, "--kill-in-epoch", 2)
     calm, killed = (rl.load(tmp_path / name)["model"] for name in ("calm.pt", "killed.pt"))
