@@ -15,6 +15,7 @@ from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
 from rushlight.ops import recurrent
 from rushlight.ops.creation import empty
+from rushlight.ops.ranges import arange
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
@@ -132,7 +133,8 @@ class RNNBase(Module):
             raise ValueError(f"{self._get_name()}: the input's dtype {data.dtype} is not the weights' {own}")
         output: Any
         if isinstance(input, PackedSequence):
-            states = self._initial_states(hx, data, (int(input.batch_sizes[0]),))
+            batch = arange(input.batch_sizes[0]).shape  # a size, which a trace keeps open
+            states = self._initial_states(hx, data, batch)
             output, *states = self._run([data, input.batch_sizes], self.permute_hidden(states, input.sorted_indices))
             output, states = input._replace(data=output), self.permute_hidden(states, input.unsorted_indices)
         elif data.ndim == 2:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from rushlight import ops
 from rushlight.core.tensor import Tensor
+from rushlight.graph.tracer import is_tracing
 from rushlight.runtime import dtypes
 
 __all__ = [
@@ -69,16 +69,29 @@ def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     return None if permutation is None else permutation.argsort()
 
 
-def _conjugate(counts: Sequence[int]) -> Tensor:
+def _conjugate(counts: Tensor) -> Tensor:
     """For falling counts, how many exceed 0, 1, 2...: this turns lengths into batch sizes, and back."""
-    rising = counts[::-1]
-    return ops.tensor([len(counts) - bisect.bisect(rising, level) for level in range(counts[0])], device="cpu")
+    return _staircase(counts).sum(0)
+
+
+def _staircase(counts: Tensor) -> Tensor:
+    """A row for each of some falling counts, with that many trues. Python reads none of them, so a trace holds."""
+    return ops.arange(counts[0], device="cpu") < counts.unsqueeze(1)
 
 
 def _places(batch_sizes: Tensor, order: Tensor | None) -> tuple[Tensor, Tensor]:
     """The time step and the sequence of each packed row."""
-    times, ranks = (ops.arange(int(batch_sizes[0]), device="cpu") < batch_sizes.unsqueeze(1)).nonzero().unbind(1)
+    times, ranks = _staircase(batch_sizes).nonzero().unbind(1)
     return times, ranks if order is None else order.cpu()[ranks]
+
+
+def _check_lengths(input: Tensor, counts: list[int], enforce_sorted: bool) -> None:
+    if input.ndim < 2 or not input.numel() or len(counts) != input.shape[1]:
+        raise RuntimeError(f"pack_padded_sequence(): {len(counts)} lengths do not suit [time, batch, *] {input.shape}")
+    if min(counts) <= 0 or max(counts) > len(input):
+        raise RuntimeError(f"pack_padded_sequence(): lengths must be from 1 to {len(input)}, but got {counts}")
+    if enforce_sorted and counts != sorted(counts, reverse=True):
+        raise RuntimeError("pack_padded_sequence(): `lengths` must be in decreasing order, or enforce_sorted False")
 
 
 def pack_padded_sequence(
@@ -86,16 +99,12 @@ def pack_padded_sequence(
 ) -> PackedSequence:
     """Pack [time, batch, *] given each sequence's length. Unless `enforce_sorted` is off, lengths must not rise."""
     input = input.transpose(0, 1) if batch_first else input
-    counts = [int(length) for length in (lengths.tolist() if isinstance(lengths, Tensor) else lengths)]
-    if input.ndim < 2 or not input.numel() or len(counts) != input.shape[1]:
-        raise RuntimeError(f"pack_padded_sequence(): {len(counts)} lengths do not suit [time, batch, *] {input.shape}")
-    if min(counts) <= 0 or max(counts) > len(input):
-        raise RuntimeError(f"pack_padded_sequence(): lengths must be from 1 to {len(input)}, but got {counts}")
-    ranking = sorted(range(len(counts)), key=lambda sequence: -counts[sequence])
-    if enforce_sorted and ranking != sorted(ranking):
-        raise RuntimeError("pack_padded_sequence(): `lengths` must be in decreasing order, or enforce_sorted False")
-    order = None if enforce_sorted else ops.tensor(ranking, device=input.device)
-    batch_sizes = _conjugate([counts[sequence] for sequence in ranking])
+    counts = ops.as_tensor(lengths, dtypes.int64, "cpu")
+    if not is_tracing():
+        _check_lengths(input, counts.tolist(), enforce_sorted)
+    order = None if enforce_sorted else counts.argsort(descending=True, stable=True)
+    batch_sizes = _conjugate(counts if order is None else counts[order])
+    order = None if order is None else order.to(input.device)
     return PackedSequence(input[_places(batch_sizes, order)], batch_sizes, order)
 
 
@@ -104,12 +113,12 @@ def pad_packed_sequence(
 ) -> tuple[Tensor, Tensor]:
     """The inverse of `pack_padded_sequence`: the padded batch, `total_length` long if given, and the lengths."""
     data, batch_sizes, order, inverse = sequence
-    steps = len(batch_sizes) if total_length is None else total_length
-    if steps < len(batch_sizes):
+    steps = batch_sizes.size(0) if total_length is None else total_length
+    if steps < batch_sizes.size(0):
         raise ValueError(f"pad_packed_sequence(): total_length {steps} is less than the longest, {len(batch_sizes)}")
-    lengths = _conjugate(batch_sizes.tolist())
+    lengths = _conjugate(batch_sizes)
     axes = -1 if batch_first else 1
-    padded = data.new_full((*(steps, len(lengths))[::axes], *data.shape[1:]), padding_value)
+    padded = data.new_full((*(steps, lengths.size(0))[::axes], *data.shape[1:]), padding_value)
     padded[_places(batch_sizes, order)[::axes]] = data
     return padded, lengths if inverse is None else lengths[inverse.cpu()]
 
