@@ -5,7 +5,7 @@ import math
 import numpy
 
 import rushlight as torch
-from rushlight import nn
+from rushlight import geometric, nn
 from rushlight.nn import functional as F
 
 
@@ -202,6 +202,20 @@ SEQUENCES = {
         F.binary_cross_entropy_with_logits(x * 30, (x.cos() > 0.7).float(), pos_weight=fixed(6).abs()),
         F.kl_div(x.log_softmax(-1), x.cos().softmax(-1), reduction="batchmean"),
     ),
+    "margins": lambda x: (
+        F.margin_ranking_loss(x, x.cos(), x.sign(), 0.3),
+        F.triplet_margin_loss(x, x.cos(), -x, swap=True),
+    ),
+    "scattered views": lambda x: (x.select_scatter(x[:, 0] * 2, 1, -1), x.slice_scatter(x[..., :2], 2, 1, 5, 2)),
+    "sundries": lambda x: (x.msort(), x.where(x < 1, math.nan).nanmean(), x.detach().relu().heaviside(fixed(6))),
+    "messages": lambda x: [
+        geometric.send_u_recv(x, tokens(x, 2).flatten(), tokens(-x.cos(), 2).flatten(), fold, 3)
+        for fold in ("sum", "mean")
+    ],
+    "edges": lambda x: (
+        geometric.send_ue_recv(x, x[:, 0], tokens(x, 2)[:, 0], tokens(x, 2)[:, 1], "mul"),
+        geometric.send_uv(x, x[:, 0, 0], tokens(x, 2)[0], tokens(x, 2)[1], "sub"),
+    ),
     "one dimension": lambda x: (F.conv1d(x.mT, fixed(4, 6, 2), padding="same"), F.max_pool1d(x.mT, x.size(1))),
 }
 
@@ -211,6 +225,7 @@ IMAGES = {
     "transposed": lambda x: F.conv_transpose2d(x, fixed(4, 3, 3, 2) * x.mean(), fixed(6), 2, (1, 0), (1, 0), 2, (1, 2)),
     "volumes": lambda x: F.max_pool3d(F.conv3d(x[:, None], fixed(2, 1, 2, 3, 3), padding=1), 2),
     "max pool": lambda x: (F.max_pool2d(x, 3, 2, 1, ceil_mode=True), F.max_pool2d(x, 2, 1, 0, 2, return_indices=True)),
+    "unpooling": lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=x.shape),
     "overhang": lambda x: F.max_pool2d(x, 2, 3, 1, ceil_mode=True).flatten(1),
     "average pool": lambda x: [
         F.avg_pool2d(x, 3, 2, 1, ceil, counts) for ceil in (False, True) for counts in (False, True)
@@ -239,6 +254,10 @@ IMAGES = {
     "bicubic": lambda x: (F.interpolate(x, (13, 6), mode="bicubic"), F.interpolate(x, (4, 5), mode="area")),
     "antialias": lambda x: [F.interpolate(x, (4, 5), mode=mode, antialias=True) for mode in ("bilinear", "bicubic")],
     "sampling": lambda x: F.grid_sample(x, F.affine_grid(x[:, 0, :2, :3], x.shape, False), align_corners=False),
+    "segments": lambda x: (
+        geometric.segment_max(x[0].mT[0], torch.arange(x.size(3)) // 3 * 2),
+        geometric.edge_softmax(x[0, 0], tokens(x, 3)[0, 1]),
+    ),
     "patches": lambda x: F.fold(F.unfold(x, (2, 3), 2, 1, 2) ** 2, x.shape[2:], (2, 3), 2, 1, 2),
     "shuffles": lambda x: (F.pixel_unshuffle(F.pixel_shuffle(x, 2) ** 2, 2), F.channel_shuffle(x, 2)),
     "batch norm": lambda x: (

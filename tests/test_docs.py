@@ -31,6 +31,8 @@ def python(*arguments):
         ("docs/libraries.md", "assert for_each_example['weight'].shape == (8, 1, 3)"),
         ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
         ("docs/vision.md", "assert model(images).shape == (8, 10)"),
+        ("docs/onnx.md", "assert (y - model(x)).abs().max() < 1e-5"),
+        ("docs/ortmodule.md", "assert loss < 0.1"),
         ("docs/onnx-import.md", "assert (model.slopes - 1).abs().max() < 1e-3"),
         ("docs/legacy.md", "assert loss < 0.01"),
         ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),

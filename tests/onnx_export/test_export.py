@@ -14,8 +14,10 @@ from onnx_cases import Applied
 import rushlight as torch
 from rushlight import nn
 from rushlight.export import Dim
+from rushlight.graph.calls import leaves
 from rushlight.jit import TracerWarning
 from rushlight.nn import functional as F
+from rushlight.nn.utils import rnn
 from rushlight.onnx import OnnxExporterError, TrainingMode, export
 from rushlight.onnx.exporting import protos
 
@@ -100,6 +102,7 @@ def test_every_opset_passes_the_checker(opset):
         lambda x: x + torch.arange(10),
         lambda x: x @ torch.ones(10, 2),
         lambda x: x.unbind(1),
+        lambda x: x.split(4, 1),
     ],
 )
 def test_a_frozen_size_is_refused_with_its_module_and_line(function):
@@ -111,16 +114,48 @@ def test_a_frozen_size_is_refused_with_its_module_and_line(function):
     assert signature(program.model_proto.graph.input) == {"input": ["input_0", 10]}
 
 
-def test_a_branch_on_a_size_is_checked_when_the_model_runs():
+def test_the_models_own_check_of_a_size_goes_into_the_graph(recwarn):
+    def function(x):
+        assert x.size(1) <= 300
+        return x * 2
+
+    program = export(function, torch.ones(2, 6), dynamic_shapes=BOTH)
+    assert program(torch.ones(1, 300))[0].sum() == 600 and not recwarn
+    with pytest.raises(Exception, match=r"exported for \(length <= 300\) at test_export.py"):
+        program(torch.ones(1, 301))
+
+
+def test_a_special_case_of_size_one_warns():
+    with pytest.warns(TracerWarning, match=r"holds only for \(length > 1\)"):
+        export(lambda x: x * 2 if x.size(1) > 1 else x, torch.ones(2, 6), dynamic_shapes=BOTH)
+
+
+def test_a_branch_on_a_size_is_refused_unless_its_range_is_given_up():
     def function(x):
         return x * 2 if x.size(1) > 4 else x
 
-    with pytest.warns(TracerWarning, match=r"holds only for \(length > 4\) at test_export.py"):
-        program = export(function, torch.ones(2, 6), dynamic_shapes=BOTH)
+    for options in ({"dynamic_shapes": BOTH}, {"dynamic_axes": {"x": [1]}}):
+        with pytest.raises(OnnxExporterError, match="test_export.py.*another path where .* is 2"):
+            export(function, torch.ones(2, 6), **options)
+    with pytest.warns(TracerWarning, match=r"holds only for \(x_1 > 4\) at test_export.py"):
+        program = export(function, torch.ones(2, 6), dynamic_shapes=[[Dim.DYNAMIC] * 2])
     assert program(torch.ones(1, 5))[0].tolist() == [[2] * 5]
-    with pytest.raises(Exception, match=r"exported for \(length > 4\)"):
+    with pytest.raises(Exception, match=r"exported for \(x_1 > 4\)"):
         program(torch.ones(1, 4))
     assert kinds(export(function, torch.ones(2, 6), dynamic_shapes=[{1: Dim("length", min=5)}])) == {"Mul"}
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_packed_sequences(layer):
+    def function(given, network):
+        output, state = network(rnn.pack_padded_sequence(*given, batch_first=True, enforce_sorted=False))
+        return rnn.pad_packed_sequence(output, batch_first=True), state
+
+    model, shapes = Applied(function, layer(3, 4, 2, bidirectional=True)), [(*BOTH, {0: "batch"})]
+    program = export(model, ((torch.randn(2, 5, 3), torch.tensor([3, 5])),), dynamic_shapes=shapes)
+    for lengths in ([2, 7, 1, 7], [4]):
+        given = torch.randn(len(lengths), 8, 3), torch.tensor(lengths)
+        torch.testing.assert_close(program(given), leaves(model(given)), atol=1e-5, rtol=0)
 
 
 def test_squeezing_a_dynamic_size():
@@ -135,6 +170,7 @@ def test_squeezing_a_dynamic_size():
         (lambda x: torch.from_numpy(x.numpy() * 2), "the code at .* in 0: Python reads a tensor's contents"),
         (lambda x: torch.linalg.inv(x), r"inv\(\) at test_export.py:\d+ in 0: it has no translation"),
         (lambda x: torch.fft.fft(x).real, r"fft\(\) at .* complex"),
+        (lambda x: F.max_pool1d(x.long(), 2), "MaxPool does not take torch.int64"),
         (lambda x: object(), "ONNX has no type"),
     ],
 )

@@ -15,7 +15,7 @@ from rushlight.graph.regions import Region
 from rushlight.graph.tracer import is_tracing
 from rushlight.nn import Module
 from rushlight.nn.parameter import is_lazy
-from rushlight.onnx.exporting import program, protos, trees
+from rushlight.onnx.exporting import program, schemas, trees
 from rushlight.onnx.exporting.errors import FrozenSizeError
 from rushlight.onnx.exporting.export import by_name, call_with, state_of
 from rushlight.ortmodule import snapshots
@@ -74,7 +74,7 @@ class Execution:
         self.has_changed_state = False
         try:
             if engine == "onnxruntime" or options.save_onnx:
-                protos.package()
+                schemas.package()
             if engine == "onnxruntime":
                 program.runtime()
         except ImportError as error:

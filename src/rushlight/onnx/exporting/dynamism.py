@@ -97,6 +97,12 @@ def input_wires(inputs: Mapping[str, Tensor], marks: Marks) -> dict[str, Wire]:
     return wires
 
 
+def flexible(wires: Mapping[str, Wire], marks: Marks) -> set[sizes.Atom]:
+    """The sizes that `Dim.DYNAMIC` and `Dim.AUTO` mark, whose range the model may narrow."""
+    hinted = [wires[name].shape[axis] for (name, axis), mark in marks.items() if not mark.__name__]
+    return {atom for size in hinted for atom in sizes.measured_in(size)}
+
+
 def relabel(declared: Sequence[Any], marks: Marks) -> None:
     """Give the outputs' dynamic sizes the names that `dynamic_axes` has for them."""
     for output in declared:

@@ -6,20 +6,21 @@ import contextlib
 import contextvars
 import enum
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import rushlight
-from rushlight import Tensor, int64
+from rushlight import Tensor
 from rushlight.export import Dim
-from rushlight.jit.tracing import TracerWarning, positional_names, undoing
+from rushlight.graph.calls import Guard
+from rushlight.jit.tracing import positional_names, undoing
 from rushlight.nn import Module
-from rushlight.onnx.exporting import dynamism, protos, trees
+from rushlight.onnx.exporting import dynamism, protos, schemas, trees
+from rushlight.onnx.exporting.conditions import checking, review
 from rushlight.onnx.exporting.errors import FrozenSizeError, OnnxExporterError
-from rushlight.onnx.exporting.graphs import Condition, Graph, Wire, as_wire, constant, emit, nodes_for
+from rushlight.onnx.exporting.graphs import Condition, Graph, Wire, nodes_for
 from rushlight.onnx.exporting.program import ONNXProgram
-from rushlight.onnx.exporting.tracing import Tracer
+from rushlight.onnx.exporting.tracing import Detour, Tracer
 from rushlight.onnx.exporting.translation import Translator
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 23  # 23 is the first with Attention and RMSNormalization
@@ -79,20 +80,6 @@ def _names(given: Sequence[str] | None, defaults: Sequence[str], what: str) -> l
     return [*(given or ()), *defaults[len(given or ()) :]]
 
 
-def _checking(outputs: list[Wire], conditions: Sequence[Condition]) -> list[Wire]:
-    """The same outputs, by way of nodes that fail, with the condition for their name, where it does not hold."""
-    factor = one = constant([1], int64)
-    for condition in conditions:
-        holds = as_wire(condition.test, rushlight.bool).reshape(1)
-        check: Any = one.take(0, (~holds if condition.outcome else holds).to(int64))
-        check.node.label = f"the model was exported for {condition}"
-        factor = check if factor is one else factor * check
-    if not conditions:
-        return outputs
-    shapes = [emit("Shape", each, dtype=int64, shape=[each.ndim]) * factor for each in outputs]
-    return [each.apply("Reshape", shape, allowzero=1) for each, shape in zip(outputs, shapes)]
-
-
 class _Recording:
     """One traced call, which can be translated with any choice of dynamic sizes."""
 
@@ -120,6 +107,10 @@ class _Recording:
         if not self.trace.outputs:
             raise OnnxExporterError("cannot export a model that returns no tensor")
 
+    def raises_otherwise(self, branch: Guard) -> bool:
+        """Whether the model would have raised at once, had this branch gone the other way."""
+        return Detour(self.tracer.branches.index(branch)).raises(self.run, list(self.inputs.values()))
+
     def translated(
         self, opset: int, inputs: Mapping[str, Wire], names: Mapping[int, str], folds: bool
     ) -> tuple[list[Wire], list[Wire], list[Condition]]:
@@ -136,7 +127,7 @@ class _Recording:
             translator.capture(wire_for, names)
             translator.run(self.trace.steps)
             graph.origin = ""
-            return _checking(translator.resolve(self.trace.outputs), graph.conditions), weights, graph.conditions
+            return checking(translator.resolve(self.trace.outputs), graph.conditions), weights, graph.conditions
 
 
 @contextlib.contextmanager
@@ -213,7 +204,7 @@ def export(
         raise NotImplementedError(f"export(): {' and '.join(asked)} is not supported")
     opset, newest = (
         DEFAULT_OPSET if opset_version is None else opset_version,
-        protos.package().defs.onnx_opset_version(),
+        schemas.package().defs.onnx_opset_version(),
     )
     if opset not in range(OLDEST_OPSET, newest + 1):
         raise ValueError(f"export(): opset_version must be from {OLDEST_OPSET} to {newest}, but got {opset!r}")
@@ -237,7 +228,7 @@ def export(
         raise ValueError(f"export(): the names of inputs and outputs must differ, but are {ends}")
     examples = {name: value.example for name, value in zip(outputs, recording.trace.outputs)}
     marks = dynamism.from_axes(dynamic_axes or {}, inputs | examples)
-    marks |= dynamism.from_shapes(dynamic_shapes, recording.arguments, inputs)
+    marks |= (by_shapes := dynamism.from_shapes(dynamic_shapes, recording.arguments, inputs))
 
     def attempt(marks: dynamism.Marks) -> Any:
         wires = dynamism.input_wires(inputs, marks)
@@ -247,10 +238,9 @@ def export(
     if opset_version is None and any(node.kind.startswith("Random") for node in nodes_for(results)):
         opset = _LAST_RANDOM_OPSET
         wires, results, weights, conditions = attempt(marks)
-    for condition in conditions:
-        if not condition.is_equality:
-            message = f"export(): the model holds only for {condition}, and will fail for other sizes"
-            warnings.warn(message, TracerWarning, stacklevel=2)
+    flexible = dynamism.flexible(wires, by_shapes)
+    with _exporting(model, TrainingMode(training)):
+        review(conditions, flexible, recording.raises_otherwise)
     if keep_initializers_as_inputs or not export_params:
         wires |= {each.name: each for each in weights if each.name}
     written = protos.Model(wires, dict(zip(outputs, results)), opset, keeps_defaults=export_params)

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import rushlight
 from rushlight import Tensor, float32, float64, int64
-from rushlight.onnx.exporting import sizes
+from rushlight.graph.calls import Guard
+from rushlight.onnx.exporting import schemas, sizes
 from rushlight.onnx.exporting.errors import FrozenSizeError, OnnxExporterError
 from rushlight.onnx.exporting.sizes import Atom, Expression
 
@@ -167,13 +168,7 @@ class Condition(NamedTuple):
     test: Expression
     outcome: bool
     place: str
-
-    @property
-    def is_equality(self) -> bool:
-        """Whether it only asks that two dynamic sizes agree, as a model's own checks of its inputs do."""
-        atom: Any = self.test.atom
-        asks_equal = atom.function is (operator.eq if self.outcome else operator.ne)
-        return asks_equal and all(isinstance(each, Expression) for each in atom.operands)
+    guard: Guard | None  # the branch in Python, if it is not an operator that needs it
 
     def __str__(self) -> str:
         return f"{'' if self.outcome else 'not '}{self.test} at {self.place}"
@@ -194,14 +189,14 @@ class Graph:
         self.draws: list[tuple[Wire, Callable[[tuple[int, ...]], Tensor]]] = []
         self.write: Callable[[Wire, Wire], None]  # gives an operator's argument new contents
 
-    def require(self, test: Any, outcome: bool = True) -> None:
+    def require(self, test: Any, outcome: bool = True, guard: Guard | None = None) -> None:
         """Note that the graph is right only where a test of sizes comes out so."""
         if not isinstance(test, Expression):
             return
         if frozen := sizes.frozen_by(test, outcome):
             raise FrozenSizeError(f"it branches on {test}, which freezes {' and '.join(frozen)}")
         if all(each[:2] != (test, outcome) for each in self.conditions):
-            self.conditions.append(Condition(test, outcome, self.origin))
+            self.conditions.append(Condition(test, outcome, self.origin, guard))
 
     def branch(self, test: Any) -> bool:
         """A test's outcome for the example, which the graph then requires. That of unknown sizes is taken as false."""
@@ -248,6 +243,7 @@ def emit_many(
     key = (kind, *inputs, len(results), stops, repr(attributes))
     if key in graph().known and kind not in _RANDOM:
         return graph().known[key]
+    schemas.check_dtypes(kind, graph().opset, tuple(None if each is None else each.dtype for each in inputs))
     outputs = graph().known[key] = [Wire(*each) for each in results]
     node = Node(kind, inputs, outputs, attributes, graph().origin, notes)
     present = [each for each in inputs if each is not None]
@@ -281,7 +277,10 @@ def as_wire(value: Any, dtype: Any) -> Wire:
 
 def pointwise(kind: str, /, *operands: Any, dtype: Any = None, **attributes: Any) -> Wire:
     """An operator that broadcasts. Its operands take `dtype`, or else that of the first wire among them."""
-    dtype = dtype or next(each.dtype for each in operands if isinstance(each, Wire))
+    is_inferred, dtype = dtype is None, dtype or next(each.dtype for each in operands if isinstance(each, Wire))
+    is_real = [x.dtype.is_floating_point if isinstance(x, Wire) else sizes.kind_of(x) is float for x in operands]
+    if is_inferred and any(is_real) and not dtype.is_floating_point:
+        raise OnnxExporterError(f"its translation takes floats, and not {dtype}")
     wires = [as_wire(each, dtype) for each in operands]
     shape = sizes.broadcast(*[each.shape for each in wires])
     return emit(kind, *wires, dtype=rushlight.bool if kind in _COMPARING else dtype, shape=shape, **attributes)

@@ -10,7 +10,7 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor
-from rushlight.onnx.exporting import protos
+from rushlight.onnx.exporting import protos, schemas
 
 
 def runtime() -> Any:
@@ -65,4 +65,4 @@ class ONNXProgram:
         return self._session(self._flat_inputs(*args, **kwargs))
 
     def __repr__(self) -> str:
-        return protos.package().printer.to_text(self._model.outline)
+        return schemas.package().printer.to_text(self._model.outline)

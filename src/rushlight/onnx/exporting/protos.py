@@ -14,25 +14,13 @@ import rushlight
 from rushlight.onnx.exporting import sizes
 from rushlight.onnx.exporting.errors import OnnxExporterError
 from rushlight.onnx.exporting.graphs import Wire, nodes_for
+from rushlight.onnx.exporting.schemas import element, package
 from rushlight.ops.exchange import borrowed_array
 from rushlight.serialization.files import write_all, writing
 
 LARGEST_MESSAGE = (1 << 31) - (1 << 24)  # protobuf's limit, less room for the nodes
 _SMALLEST_EXTERNAL = 1024  # bytes; shape inference needs the small constants in the model
 _ALIGNMENT = 4096  # so that a runtime can map the weights
-
-
-def package() -> Any:
-    try:
-        import onnx
-    except ImportError as error:
-        raise ImportError("exporting to ONNX needs the onnx package: pip install 'rushlight[onnx]'") from error
-    return onnx
-
-
-def _element(dtype: Any) -> int:
-    names = {"float32": "FLOAT", "float64": "DOUBLE"}
-    return getattr(package().TensorProto, names.get(dtype.name, dtype.name.upper().replace("_", "")))
 
 
 def array_of(tensor: rushlight.Tensor) -> Any:
@@ -44,7 +32,7 @@ def _described(name: str, wire: Wire) -> Any:
     shape = [
         size if isinstance(size, int) else str(size) if sizes.follows_inputs(size) else None for size in wire.shape
     ]
-    return package().helper.make_tensor_value_info(name, _element(wire.dtype), shape)
+    return package().helper.make_tensor_value_info(name, element(wire.dtype), shape)
 
 
 class Model:
@@ -68,7 +56,7 @@ class Model:
             sources = ["" if each is None else self.name(each, "constant") for each in node.inputs]
             targets = [self.fresh(stem) if each in inputs.values() else self.name(each, stem) for each in node.outputs]
             attributes = {
-                key: _element(x) if isinstance(x, rushlight.dtype) else x for key, x in node.attributes.items()
+                key: element(x) if isinstance(x, rushlight.dtype) else x for key, x in node.attributes.items()
             }
             pairs = zip(zip(sources), zip(targets)) if node.kind == "Identity" else [(sources, targets)]
             for source, target in pairs:
@@ -113,7 +101,7 @@ class Model:
         model = onnx.ModelProto()
         model.CopyFrom(self.outline)
         for name, tensor in self.weights.items():
-            entry = model.graph.initializer.add(name=name, data_type=_element(tensor.dtype), dims=tensor.shape)
+            entry = model.graph.initializer.add(name=name, data_type=element(tensor.dtype), dims=tensor.shape)
             tensor = tensor.detach().contiguous()
             contents = array_of(tensor).reshape(-1).view(numpy.uint8)
             if data is None or tensor.nbytes < _SMALLEST_EXTERNAL:

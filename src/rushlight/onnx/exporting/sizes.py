@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 from collections import Counter
@@ -246,6 +247,19 @@ def frozen_by(number: Any, outcome: Any) -> list[str]:
     if examples and holds({atom: 2 * example for atom, example in examples.items()}):
         return []
     return [f"{atom.text} at {example}" for atom, example in examples.items() if not moves(atom)]
+
+
+def counterexample(number: Any, outcome: Any, least: int) -> dict[Atom, int] | None:
+    """Sizes from `least` up at which the number has another value, if moving one size or all of them finds any."""
+    atoms = sorted(measured_in(number))
+    tried = [*range(least, 130), *[(1 << power) + step for power in range(8, 32) for step in (0, 1)]]
+    for group in [*[[atom] for atom in atoms], atoms]:
+        for size in tried:
+            given = dict.fromkeys(group, size)
+            with contextlib.suppress(ArithmeticError):
+                if all(x.bounds[0] <= size <= x.bounds[1] for x in group) and evaluate(number, given) != outcome:
+                    return given
+    return None
 
 
 def unified(first: Any, second: Any) -> Any:

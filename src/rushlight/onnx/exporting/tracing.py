@@ -38,6 +38,7 @@ class Tracer(tracer.Tracer):
         super().__init__()
         self.trains = trains
         self.contexts: dict[int, Context] = {}
+        self.branches: list[Guard] = []
         self.bases: dict[Value, Value] = {}  # of results that share an argument's memory
         self.overwritten: dict[Value, Tensor] = {}  # what captured tensors held at first
 
@@ -87,6 +88,7 @@ class Tracer(tracer.Tracer):
     def freeze(self, value: Value, use: str) -> None:
         steps = len(self.trace.steps)
         super().freeze(value, use)
+        self.branches += [each for each in self.trace.steps[steps:] if isinstance(each, Guard)]
         self.describe_steps(steps)
 
     def apply(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -125,6 +127,37 @@ class Tracer(tracer.Tracer):
                 return CustomGradient(self.trace.steps, values, mapped(self.value_of, gradients))
         finally:
             self.trace.steps, self.numbers, self.frozen = outer
+
+
+class _WentOn(BaseException):
+    """The model's `except Exception` lets it by."""
+
+
+class Detour(Tracer):
+    """Takes one of the branches the other way, and stops at the next operator."""
+
+    def __init__(self, branch: int) -> None:
+        super().__init__()
+        self.branch, self.has_turned = branch, False
+
+    def freeze(self, value: Value, use: str) -> None:
+        super().freeze(value, use)
+        if len(self.branches) > self.branch and not self.has_turned:
+            value.example, self.has_turned = not value.example, True
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.has_turned and current.tracer is self:
+            raise _WentOn
+        return super().call(function, args, kwargs)
+
+    def raises(self, function: Callable[..., Any], args: Sequence[Any]) -> bool:
+        try:
+            self.run(function, args, {})
+        except _WentOn:
+            pass
+        except Exception:
+            return self.has_turned
+        return False
 
 
 def _storage(tensor: Any) -> Any:

@@ -113,6 +113,8 @@ class Translator:
             yield
         except OnnxExporterError as error:
             raise type(error)(f"cannot export {subject} at {place}: {error}") from None
+        except (AttributeError, IndexError, TypeError, ValueError) as error:  # the operator took them, but not its rule
+            raise OnnxExporterError(f"cannot export {subject} at {place} with these arguments: {error}") from error
 
     def check_read(self, wires: list[Wire]) -> None:
         if any(each.varies for each in wires):
@@ -130,7 +132,7 @@ class Translator:
                 f"Python needs {number} as a plain number (as range(), len(), int() and math functions do), which "
                 f"freezes it at {guard.value.example}: compute with x.shape[i] and operators, or leave that size static"
             )
-        self.graph.require(number, guard.value.example)
+        self.graph.require(number, guard.value.example, guard)
 
     def call(self, call: Call) -> None:
         use = table.use_of(call.function, call.args, call.kwargs)

@@ -5,6 +5,7 @@ from rushlight.onnx.exporting.rules import (
     creation,
     indexing,
     losses,
+    messages,
     norms,
     pointwise,
     products,

@@ -315,6 +315,10 @@ RULES.update(
             x, dim, spread(x, dim, index), *rest, **options
         ),
         "index_select": lambda x, dim, index: x.take(dim, index.flatten()),
+        "select_scatter": lambda x, source, dim, index: scattered(x, numbered(x.shape).take(dim, index), source),
+        "slice_scatter": lambda x, source, dim, *part: scattered(
+            x, sliced(numbered(x.shape), dim, slice(*part)), source
+        ),
         "scatter_add": lambda x, dim, index, source: scatter_elements(x, dim, index, source, "add"),
         "take": lambda x, index: x.flatten().take(0, index),
         "trace": lambda x: diagonal(x).to(graph().result_dtype).sum(0),

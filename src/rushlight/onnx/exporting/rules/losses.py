@@ -8,7 +8,8 @@ from rushlight import int64
 from rushlight.nn._reduction import resolve_reduction
 from rushlight.onnx.exporting.graphs import Wire, graph, where
 from rushlight.onnx.exporting.rules.indexing import gather
-from rushlight.onnx.exporting.rules.pointwise import clamp, exp, log, times_log
+from rushlight.onnx.exporting.rules.pointwise import clamp, exp, log, minimum, times_log
+from rushlight.onnx.exporting.rules.reductions import vector_norm
 from rushlight.onnx.exporting.rules.table import rule
 
 
@@ -105,3 +106,19 @@ def _divergence(input: Wire, target: Wire, average: Any, reduce: Any, reduction:
     if reduction == "batchmean" and average is None and reduce is None:
         return _reduced(losses, "sum") / (input.shape[0] if input.ndim else 1)
     return _reduced(losses, resolve_reduction(average, reduce, reduction))
+
+
+@rule("F.margin_ranking_loss")
+def _ranking(first: Wire, second: Wire, target: Wire, margin: float, average: Any, reduce: Any, reduction: str) -> Wire:
+    return _reduced(clamp((second - first) * target + margin, 0), resolve_reduction(average, reduce, reduction))
+
+
+@rule("F.triplet_margin_loss")
+def _triplet(
+    anchor: Wire, near: Wire, far: Wire, margin: float, order: float, eps: float, swap: bool, *reduction: Any
+) -> Wire:
+    def distance(first: Wire, second: Wire) -> Wire:
+        return vector_norm(first - second + eps, order, -1, False)
+
+    apart = minimum(distance(anchor, far), distance(near, far)) if swap else distance(anchor, far)
+    return _reduced(clamp(distance(anchor, near) - apart + margin, 0), resolve_reduction(*reduction))

@@ -121,6 +121,7 @@ _FORMULAS: dict[str, Callable[..., Wire]] = {
     "fmin": lambda x, y: where((x < y) | _is_nan(y), x, y),
     "fmod": lambda x, y: pointwise("Mod", x, y, fmod=1) if x.dtype.is_floating_point else x - x / y * y,
     "frac": lambda x: x - trunc(x),
+    "heaviside": lambda x, at_zero: where(x.equals(0), at_zero, x > 0),
     "hypot": lambda x, y: sqrt(x * x + y * y),
     "lerp": lambda start, end, weight: start + weight * (end - start),
     "log10": lambda x: log(x) / math.log(10),
@@ -184,7 +185,7 @@ RULES.update(
         "F.silu": lambda x: x * sigmoid(x),
         "F.softshrink": lambda x, width: x - clamp(x, -width, width),
         "F.softsign": _in_result_dtype(lambda x: x / (1 + abs(x))),
-        "F.tanhshrink": lambda x: x - tanh(x),
+        "F.tanhshrink": _in_result_dtype(lambda x: x - tanh(x)),
         "hardshrink": lambda x, width: where(abs(x) <= width, 0, x),
     }
 )
@@ -198,7 +199,7 @@ def _converted(input: Wire, *options: Any, **keywords: Any) -> Wire:
 
 def _scaled(operand: Any, factor: Any) -> Wire:
     wire = as_wire(operand, graph().result_dtype)
-    return wire if factor == 1 else wire * factor
+    return wire if factor == 1 else pointwise("And" if wire.dtype is rushlight.bool else "Mul", wire, factor)
 
 
 def _sum(kind: str) -> Callable[..., Wire]:

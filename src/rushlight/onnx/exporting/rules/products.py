@@ -91,7 +91,7 @@ def bilinear(first: Wire, second: Wire, weight: Wire, bias: Wire | None) -> Wire
 
 @rule("cross", "linalg.cross")
 def _cross(first: Wire, second: Wire, dim: int | None) -> Wire:
-    dim = first.shape.index(3) if dim is None else dim
+    dim = [sizes.evaluate(each, {}) for each in first.shape].index(3) if dim is None else dim
     return roll(first, -1, dim) * roll(second, 1, dim) - roll(first, 1, dim) * roll(second, -1, dim)
 
 

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight import int32
 from rushlight.onnx.exporting.errors import OnnxExporterError
-from rushlight.onnx.exporting.graphs import Wire, concatenate, emit_many, graph
+from rushlight.onnx.exporting.graphs import Wire, concatenate, emit_many, full, graph, positions
 from rushlight.onnx.exporting.rules.creation import dropout
+from rushlight.onnx.exporting.rules.indexing import index_add, nonzero
 from rushlight.onnx.exporting.rules.pointwise import relu, sigmoid, tanh
 from rushlight.onnx.exporting.rules.products import linear
 from rushlight.onnx.exporting.rules.shapes import flatten, pieces, unbind
@@ -58,7 +60,7 @@ def _unrolled(cell: str, input: Wire, states: list[Wire], directions: list[list[
     return [concatenate(outputs, 2), *map(_stacked, zip(*finals))]
 
 
-def _layer(cell: str, input: Wire, states: list[Wire], directions: list[list[Any]]) -> list[Wire]:
+def _layer(cell: str, input: Wire, states: list[Wire], directions: list[list[Any]], lengths: Wire | None) -> list[Wire]:
     def arranged(part: int) -> Wire:
         gates = [_gates(cell, each[part], 0) for each in directions]
         return _stacked([concatenate([own[gate] for gate in _GATE_ORDERS[cell]]) for own in gates])
@@ -70,21 +72,39 @@ def _layer(cell: str, input: Wire, states: list[Wire], directions: list[list[Any
         options |= {"linear_before_reset": 1} if cell == "gru" else {"activations": [cell[4:].capitalize()] * count}
     steps, batch = input.shape[:2]
     results = [(input.dtype, (steps, count, batch, size)), *[(input.dtype, (count, batch, size))] * len(states)]
-    inputs = [input, arranged(0), arranged(1), bias, None, *states]
+    inputs = [input, arranged(0), arranged(1), bias, lengths, *states]
     output, *finals = emit_many(cell.partition("_")[0].upper(), inputs, results, **options)
     return [flatten(output.transpose(1, 2), 2), *finals]
 
 
-def _network(cell: str, input: Wire, state: Any, weights: Any, *settings: Any) -> list[Wire]:
+def _packed(cell: str, rows: Wire, batch_sizes: Wire, state: Any, *settings: Any) -> list[Wire]:
+    """ONNX takes the padded batch, and the length of each sequence."""
+    steps, batch = batch_sizes.numel, (state[0] if cell == "lstm" else state).shape[1]
+    present = positions(batch) < batch_sizes.unsqueeze(1)
+    (places,) = nonzero(present.flatten(), as_tuple=True)
+    padded = index_add(full([steps * batch, rows.shape[1]], 0, rows.dtype), 0, places, rows)
+    lengths = present.to(int32).sum(0)
+    output, *finals = _network(
+        cell, padded.reshape(steps, batch, rows.shape[1]), state, *settings, False, lengths=lengths
+    )
+    return [flatten(output, 0, 1).take(0, places), *finals]
+
+
+def _network(
+    cell: str, input: Wire, state: Any, weights: Any, *settings: Any, lengths: Wire | None = None
+) -> list[Wire]:
     if not isinstance(settings[0], int):
-        raise OnnxExporterError("packed sequences have no translation to ONNX: pass the padded batch")
+        return _packed(cell, input, state, weights, *settings)
     has_biases, layers, p, training, bidirectional, batch_first = settings
     input, states = input.transpose(0, 1) if batch_first else input, list(state) if cell == "lstm" else [state]
     count, projects = 1 + bidirectional, states[0].shape[2] != states[-1].shape[2]
     each = 2 + 2 * has_biases + projects
     groups = [weights[start : start + each] for start in range(0, len(weights), each)]
     groups = [[*own[:2], *(own[2:4] if has_biases else (None, None)), own[-1] if projects else None] for own in groups]
-    run, finals = _unrolled if projects or graph().trains else _layer, []
+    unrolls, finals = projects or graph().trains, []
+    if unrolls and lengths is not None:
+        raise OnnxExporterError("packed sequences can have neither a projection nor a gradient in ONNX")
+    run = _unrolled if unrolls else functools.partial(_layer, lengths=lengths)
     for layer in range(layers):
         initial = [own.narrow(0, layer * count, count) for own in states]
         input, *final = run(cell, dropout(input, p, training and layer > 0), initial, groups[layer * count :][:count])

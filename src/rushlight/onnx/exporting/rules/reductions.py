@@ -139,7 +139,9 @@ def cumprod(input: Wire, dim: int, *, dtype: Any) -> Wire:
 def diff(input: Wire, count: int, dim: int, prepend: Wire | None, append: Wire | None) -> Wire:
     input = concatenate([each.to(graph().result_dtype) for each in (prepend, input, append) if each is not None], dim)
     for _ in range(count):
-        later, earlier = (_comparable(input).narrow(dim, start, input.shape[dim] - 1) for start in (1, 0))
+        later, earlier = (
+            _comparable(input).narrow(dim, start, sizes.compute(max, input.shape[dim] - 1, 0)) for start in (1, 0)
+        )
         input = (later - earlier).to(input.dtype)
     return input
 
@@ -207,6 +209,8 @@ RULES.update(
         "dist": lambda x, y, order: vector_norm(x - y, order, None, False),
         "max": _extreme("Max"),
         "min": _extreme("Min"),
+        "msort": lambda x: sort(x, 0, False)[0],
+        "nanmean": lambda x, *args, dtype: RULES["nansum"](x, *args, dtype=dtype) / count_nonzero(x.equals(x), *args),
         "nansum": lambda x, *args, dtype: _reduction("Sum")(where(x.equals(x), x, 0), *args),
         "pairwise_distance": lambda x, y, order, eps, keepdim: vector_norm(x - y + eps, order, -1, keepdim),
         "std": lambda *args, **kwargs: std_mean(*args, **kwargs)[0],

@@ -144,6 +144,8 @@ def split(input: Wire, length: Any, dim: int) -> list[Wire]:
     if isinstance(length, (tuple, list)):
         return pieces(input, listed(length), dim)
     size, length, count = input.shape[dim], number(length), graph().result_count
+    if isinstance(length, int):
+        operator.index(size)  # the number of pieces follows it
     graph().require(sizes.compute(operator.eq, (size + length - 1) // length if size != 0 else count, count))
     return pieces(input, [length] * (count - 1) + [size - length * (count - 1)], dim)
 

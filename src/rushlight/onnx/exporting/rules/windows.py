@@ -15,7 +15,7 @@ from rushlight.onnx.exporting.errors import OnnxExporterError
 from rushlight.onnx.exporting.graphs import Wire, emit_many, full, graph, positions, remainder, where
 from rushlight.onnx.exporting.rules.indexing import numbered, scatter_elements, windows_along
 from rushlight.onnx.exporting.rules.shapes import flatten, move, padded
-from rushlight.onnx.exporting.rules.table import RULES, for_each, rule
+from rushlight.onnx.exporting.rules.table import RULES, for_each, listed, rule
 
 
 def _fixed(setting: Any, rank: int) -> list[int]:
@@ -159,6 +159,15 @@ def _power_pool(input: Wire, order: float, kernel: Any, stride: Any, ceil_mode: 
     return (_average_pool(input**order, kernel, stride, 0, ceil_mode, True, None) * taps) ** (1 / order)
 
 
+def _unpool(input: Wire, indices: Wire, kernel: Any, stride: Any, padding: Any, output_size: Any) -> Wire:
+    window, rank = _window(input, kernel, stride, padding), input.ndim - 2
+    settings = zip(input.shape[2:], *[window[each] for each in ("strides", "pads", "kernel_shape")])
+    plane = listed(output_size)[-rank:] or [(n - 1) * step - 2 * margin + taps for n, step, margin, taps in settings]
+    zeros = full([*input.shape[:2], math.prod(plane)], 0, input.dtype)
+    places = indices.reshape(*input.shape[:2], math.prod(input.shape[2:]))
+    return scatter_elements(zeros, 2, places, flatten(input, 2)).reshape(*input.shape[:2], *plane)
+
+
 for _rank in (1, 2, 3):
     _rules: dict[str, Callable[..., Any]] = {
         "conv{}d": convolve,
@@ -168,6 +177,7 @@ for _rank in (1, 2, 3):
         "avg_pool{}d": _average_pool,
         "adaptive_avg_pool{}d": functools.partial(adaptive_pool, "Mean"),
         "adaptive_max_pool{}d": functools.partial(adaptive_pool, "Max"),
+        "F.max_unpool{}d": _unpool,
         "F.lp_pool{}d": _power_pool,
     }
     RULES.update({name.format(_rank): _batched(_rank, translate) for name, translate in _rules.items()})
