@@ -79,7 +79,7 @@ def _rows_to_read(count, layouts):
     return sorted(rows)
 
 
-def _compare(function, operands, along, backward):
+def _compare(function, operands, along, backward, **options):
     def call(inputs):
         rushlight.manual_seed(0)
         results = function(*(each.requires_grad_(backward and own.learns) for each, own in zip(inputs, operands)))
@@ -90,7 +90,7 @@ def _compare(function, operands, along, backward):
     count = LIMIT // max(math.prod(shape[:dim] + shape[dim + 1 :]) for shape, dim in layouts) + 5
     rows = _rows_to_read(count, layouts)
     parts = [slice(row, row + 1) for row in rows]
-    keep_only(parts, count, [math.prod(shape[:dim]) for shape, dim in layouts])
+    keep_only(parts, count, [math.prod(shape[:dim]) for shape, dim in layouts], **options)
     large = [own.tensor(count, seed) for seed, own in enumerate(operands)]
     small = [_taken(each, own.dim, rows) for each, own in zip(large, operands)]
     expected, results = call(small), call(large)
@@ -116,12 +116,13 @@ def _compare(function, operands, along, backward):
         assert_close(_taken(gradient, operands[number].dim, rows), reference)
 
 
-def by_rows(name, function, *operands, along=0, backward=True, note=""):
+def by_rows(name, function, *operands, along=0, backward=True, note="", **options):
     """Register a function whose rows are independent: those that are read must equal its result on them alone.
 
-    Results have their rows `along` one dimension. `backward` may be the reason that it is left out.
+    Results have their rows `along` one dimension. `backward` may be the reason that it is left out. The options are
+    those of `keep_only`.
     """
     learns = backward is True and any(each.learns for each in operands)
     directions = "forward and backward" if learns else "forward" if backward is True else f"forward only ({backward})"
     tested = "; ".join(filter(None, [str(operands[0]), note.replace("2^32", f"2^{BITS}"), directions]))
-    CASES[name] = Case(name, tested, lambda: _compare(function, operands, along, learns))
+    CASES[name] = Case(name, tested, lambda: _compare(function, operands, along, learns, **options))

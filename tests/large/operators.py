@@ -321,5 +321,6 @@ by_rows(
     "npx.random.multinomial",
     lambda p: npx.random.multinomial(9, p),
     CERTAIN,
+    least=0.25,  # it has many temporaries of a gigabyte or two
     note="each row certain of its own outcome",
 )

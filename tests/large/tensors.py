@@ -97,17 +97,18 @@ class _HollowBin:
         _libc.munmap(address, self.size)
 
 
-def keep_only(parts, count=LENGTH, leading=()):
+def keep_only(parts, count=LENGTH, leading=(), least=0.75):
     """From now on, a large result keeps only these slices of its axis of `count`. All the rest overwrites itself.
 
     That axis comes first, or after as many elements as one of `leading`. Kernels still write to every address, so an
     offset that wraps spoils the first slice and leaves the last unwritten. Call this before making the operands,
-    since a layout remembers where its memory comes from.
+    since a layout remembers where its memory comes from. Large means `least` times 2**32 bytes: a reduction's partial
+    results, whose layout is its own, stay under the default.
     """
     size_class, large_bin = allocator.size_class, allocator.LargeBin
 
     def is_hollow(nbytes):
-        return nbytes >= LIMIT * 0.75 and nbytes % count == 0
+        return nbytes >= least * LIMIT and nbytes % count == 0
 
     def make_bin(nbytes):
         fitting = [each for each in {1, *leading} if nbytes % (each * count) == 0]
