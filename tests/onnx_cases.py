@@ -1,5 +1,6 @@
 """Small programs for the exporter and for ONNX gradients. `x` is (batch, length, 6), and images (batch, 4, h, w)."""
 
+import copy
 import math
 
 import numpy
@@ -208,6 +209,7 @@ SEQUENCES = {
     ),
     "scattered views": lambda x: (x.select_scatter(x[:, 0] * 2, 1, -1), x.slice_scatter(x[..., :2], 2, 1, 5, 2)),
     "sundries": lambda x: (x.msort(), x.where(x < 1, math.nan).nanmean(), x.detach().relu().heaviside(fixed(6))),
+    "other libraries": lambda x: copy.deepcopy(x.detach()) * x / numpy.sqrt(x.size(1)) / numpy.prod(x.shape),
     "messages": lambda x: [
         geometric.send_u_recv(x, tokens(x, 2).flatten(), tokens(-x.cos(), 2).flatten(), fold, 3)
         for fold in ("sum", "mean")

@@ -101,6 +101,7 @@ def test_every_opset_passes_the_checker(opset):
         lambda x: x.view(x.size(0), 10),
         lambda x: x + torch.arange(10),
         lambda x: x @ torch.ones(10, 2),
+        lambda x: x * np.log2(x.size(1)),
         lambda x: x.unbind(1),
         lambda x: x.split(4, 1),
     ],
@@ -156,6 +157,11 @@ def test_packed_sequences(layer):
     for lengths in ([2, 7, 1, 7], [4]):
         given = torch.randn(len(lengths), 8, 3), torch.tensor(lengths)
         torch.testing.assert_close(program(given), leaves(model(given)), atol=1e-5, rtol=0)
+
+
+def test_a_stride_freezes_the_sizes():
+    with pytest.raises(OnnxExporterError, match="plain number"):
+        export(lambda x: x * x.stride(0), torch.ones(2, 3), dynamic_shapes=BOTH)
 
 
 def test_squeezing_a_dynamic_size():

@@ -77,6 +77,10 @@ class Symbol:
     def __reduce__(self) -> Any:
         return self.value.kind, (self.frozen("number"),)
 
+    def sqrt(self) -> Any:
+        """NumPy's functions call the method of their name on an object that they do not know."""
+        return operator.pow(self, 0.5)
+
     def __repr__(self) -> str:
         return repr(self.value.example)
 
@@ -103,6 +107,8 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs"):
     setattr(Symbol, f"__{_name}__", _arithmetic(getattr(operator, _name)))
 for _name in ("floor", "ceil"):
     setattr(Symbol, f"__{_name}__", _arithmetic(getattr(math, _name)))
+for _name in ("exp", "log", "log2", "log10"):
+    setattr(Symbol, _name, lambda self, function=getattr(math, _name): function(self))
 
 
 class SymbolicSize(Size):
@@ -150,6 +156,16 @@ class TracedTensor(Tensor):
 
     def detach(self) -> Tensor:
         return current.tracer.call(Tensor.detach, (self,), {}) if current.tracer else Tensor.detach(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self.detach().clone()
+
+    def stride(self, dim: int | None = None) -> Any:
+        """It follows from the sizes, so it freezes them, unless it is 0 or 1."""
+        found = Tensor.stride(self) if dim is None else Tensor.stride(self, dim)
+        if found not in (0, 1):
+            list(map(int, self.shape))
+        return found
 
     ndim, ndimension, nelement = property(dim), dim, numel
     data = property(detach, vars(Tensor)["data"].__set__)
