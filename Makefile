@@ -36,7 +36,7 @@ test-ecosystem-quick: $(ECOSYSTEM)/installed
 bench-ecosystem: $(ECOSYSTEM)/installed
 	$(ECOSYSTEM_PYTHON) benchmarks/libraries.py
 
-lint: .venv/installed-lint
+lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python tools/write_stubs.py --check
