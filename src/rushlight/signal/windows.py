@@ -9,6 +9,7 @@ from typing import Unpack
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import function
 from rushlight.ops.creation import Options
+from rushlight.ops.formats import strided
 from rushlight.ops.tapers import bartlett_window, kaiser_window, sampled_window
 from rushlight.runtime import dtypes
 
@@ -23,6 +24,8 @@ def _check(length: int, options: Options) -> None:
         raise ValueError(f"requires a non-negative window length, but got M={length}")
     if dtypes.resolve(options.get("dtype")) not in (dtypes.float32, dtypes.float64):
         raise ValueError(f"expects float32 or float64, but got {options.get('dtype')}")
+    if options.get("layout") not in (None, strided):
+        raise ValueError(f"windows are made only as strided tensors, but got {options.get('layout')}")
 
 
 def _centred(shape: Callable[[Tensor], Tensor], length: int, sym: bool, options: Options) -> Tensor:
