@@ -60,7 +60,7 @@ return_types = _importlib.import_module("rushlight.return_types")  # not the mod
 
 # Imported on first use, which keeps `import rushlight` quick.
 _SUBPACKAGES = (
-    "distributed", "export", "func", "futures", "library", "ortmodule",
+    "distributed", "export", "func", "futures", "kernel", "library", "ortmodule",
     "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "onnx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
@@ -131,6 +131,7 @@ if _typing.TYPE_CHECKING:
         geometric,
         hub,
         jit,
+        kernel,
         legacy,
         library,
         linalg,
