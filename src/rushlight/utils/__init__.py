@@ -5,7 +5,7 @@ import importlib.util as _util
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from rushlight.utils import checkpoint, data, hooks, model_zoo
+    from rushlight.utils import checkpoint, cpp_extension, data, ffi, hooks, model_zoo
 else:
 
     def __getattr__(name):

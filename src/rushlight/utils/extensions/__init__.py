@@ -1,0 +1,1 @@
+"""What `utils.cpp_extension` and `utils.ffi` are built on."""
