@@ -6,7 +6,7 @@ ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)
 OTHER_TARGETS := from rushlight.codegen.targets import *; print(*(each.name for each in runnable_targets()[1:]))
 
 .PHONY: demo test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
-.PHONY: bench bench-ecosystem
+.PHONY: test-extensions bench bench-ecosystem
 
 demo: .venv/installed
 	$(BIN)/python examples/char_gpt.py
@@ -20,6 +20,10 @@ test-targets: .venv/installed-test
 
 test-torch: .venv/installed-test .venv/installed-torch
 	$(PYTEST) tests/against_torch
+
+test-extensions: .venv/installed-test .venv/installed-extensions
+	tools/install-compiler $(BIN)/python
+	$(BIN)/python -m pytest -q tests/extensions
 
 test-large: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m large --record
