@@ -103,7 +103,7 @@ def test_compile_keeps_the_order_of_reads_and_writes(native):
 
 
 def test_a_trace_says_that_it_cannot_see_the_call(native):
-    with pytest.warns(rl.jit.TracerWarning):
+    with pytest.warns(RuntimeWarning, match="a trace cannot record"), pytest.raises(TypeError):
         rl.jit.trace(lambda x: x * native.corner(x), rl.ones(2, 2))
 
 

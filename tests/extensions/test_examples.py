@@ -33,6 +33,5 @@ def test_example(tmp_path, language):
 
 def test_the_guide(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extensions.md").read_text(), re.DOTALL)
-    inline = next(block for block in blocks if "load_inline" in block)
-    (tmp_path / "page.py").write_text(f"import rushlight\n{inline}\nprint(sums.tolist())")
-    assert run(tmp_path / "page.py") == "[1.0, 3.0, 6.0]\n"
+    (tmp_path / "page.py").write_text("\n".join([*blocks, "print(sums.tolist(), x.grad.shape[1])"]))
+    assert run(tmp_path / "page.py") == "[1.0, 3.0, 6.0] 37\n"

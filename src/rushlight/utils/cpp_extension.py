@@ -80,7 +80,7 @@ def verify_ninja_availability() -> None:
 
 def CppExtension(name: str, sources: Iterable[_File], *args: Any, **kwargs: Any) -> Any:
     """A `setuptools.Extension`, with the same arguments, for `BuildExtension` to build."""
-    extension = requirements.package("setuptools").Extension(name, [*map(os.fspath, sources)], *args, **kwargs)
+    extension = requirements.package("setuptools").Extension(name, [*map(str, sources)], *args, **kwargs)
     if extension.py_limited_api:
         raise NotImplementedError(f"cannot build {name} with py_limited_api: an extension is for one Python version")
     extension.include_dirs, extension.language = [*extension.include_dirs, *include_paths()], "c++"

@@ -79,7 +79,9 @@ def create_extension(
             ffi.cdef(declarations)
         except (cffi.CDefError, cffi.FFIError) as error:
             raise requirements.failure(name, header_files, f"error in a header: {error}") from None
-        ffi.set_source(f"{name}.{module}", "\n".join(f'#include "{each}"' for each in included), sources=files, **kwargs)
+        ffi.set_source(
+            f"{name}.{module}", "\n".join(f'#include "{each}"' for each in included), sources=files, **kwargs
+        )
         return ffi
 
     def build() -> None:
@@ -98,7 +100,9 @@ def create_extension(
     folder = base.joinpath(*name.split("."))
     opening = folder / "__init__.py"
     present = opening.read_bytes() if opening.exists() else b""
-    if present and not re.search(rb"Written by rushlight|utils.ffi import _wrap_function", present):  # ours or PyTorch's
+    if present and not re.search(
+        rb"Written by rushlight|utils.ffi import _wrap_function", present
+    ):  # ours or PyTorch's
         raise FileExistsError(f"create_extension(): {name} would replace {opening}: choose another name")
     folder.mkdir(parents=True, exist_ok=True)
     opening.write_text(_PACKAGE.format(module=module, read_only=_read_only(declarations)))

@@ -6,12 +6,13 @@ from rushlight.core.modes import thread
 from rushlight.core.primitive import check_writable
 from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor
+from rushlight.graph.tracer import is_tracing
 
 
-def readable(tensor: object) -> Tensor:
+def readable(tensor: Tensor) -> Tensor:
     """A tensor with the same memory and no history, unless dropping the history would lose a gradient."""
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"expected a Tensor, but got {type(tensor).__name__}")
+    if is_tracing():
+        raise RuntimeError("a trace cannot record a call to an extension, and would keep its result as a constant")
     if not tensor.is_cpu:
         raise RuntimeError(f"an extension takes only tensors on the CPU, but got one on {tensor.device}")
     if tensor.requires_grad and thread.records_gradients:
