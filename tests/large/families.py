@@ -191,7 +191,7 @@ by_rows(
     floats(MANY, 128, 128, low=-0.1, high=0.1, fixed=True), floats(MANY, 128, 1),
 )  # fmt: skip
 by_rows("elimination: LU", linalg.lu_factor, DOMINANT)
-# Threads factor in place, so they may spoil each other's matrices where the result overwrites itself: `_ex` allows that.
+# Threads factor in place, so they may spoil each other's matrices where the result overwrites itself.
 by_rows("elimination: Cholesky", linalg.cholesky_ex, DOMINANT)
 by_rows("indefinite", linalg.ldl_factor, DOMINANT, backward=NO_GRADIENT)
 by_rows(
