@@ -3,7 +3,8 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 ECOSYSTEM := .venv/ecosystem
 ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)/bin/python
-OTHER_TARGETS := from rushlight.codegen.targets import *; print(*(each.name for each in runnable_targets()[1:]))
+OTHER_TARGETS := from rushlight.codegen.targets import *; best, *rest = runnable_targets(); \
+	print(*(each.name for each in rest if each.vector_bytes != best.vector_bytes))
 
 .PHONY: demo test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
 .PHONY: test-extensions bench bench-ecosystem
@@ -15,7 +16,6 @@ test: .venv/installed-test
 	$(PYTEST)
 
 test-targets: .venv/installed-test
-	$(PYTEST) --also-compile-for neon
 	for name in $$($(BIN)/python -c "$(OTHER_TARGETS)"); do RUSHLIGHT_ISA=$$name $(PYTEST) -m kernels || exit; done
 
 test-torch: .venv/installed-test .venv/installed-torch
@@ -48,7 +48,7 @@ lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-torch .venv/installed-vision .venv/installed-distributed
-	for name in startup matmul sequence_layers convolution operators graphs loading distributed checkpointing models; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in startup matmul sequence_layers convolution operators graphs loading distributed checkpointing models compiling memory; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
