@@ -196,7 +196,7 @@ by_rows("elimination: Cholesky", linalg.cholesky_ex, DOMINANT)
 by_rows("indefinite", linalg.ldl_factor, DOMINANT, backward=NO_GRADIENT)
 by_rows(
     "lapack", linalg.eigvalsh, Operand(MANY, 32, 32, dtype="float64", make=lambda *given: _diagonal(*given, 32)),
-    note="eigenvalues",
+    note="eigenvalues", backward="NumPy allocates 34 GB for the eigenvectors",
 )  # fmt: skip
 by_rows("butterflies", rushlight.fft.rfft, floats(MANY, 256), note="rfft")
 by_rows("fourier", rushlight.fft.rfft, floats(MANY, 1 << 15), note="rfft by NumPy")
