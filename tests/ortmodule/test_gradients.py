@@ -28,8 +28,7 @@ def check(model, shapes):
     for shape in shapes:
         found, expected = (results_and_gradients(each, shape) for each in (wrapped, model))
         torch.testing.assert_close(found[0], expected[0], rtol=1e-4, atol=2e-5)
-        gradients = found[1] or [torch.zeros_like(each) for each in expected[1]]  # rounding has no gradient in ONNX
-        torch.testing.assert_close(list(gradients), list(expected[1]), rtol=1e-3, atol=1e-4)
+        torch.testing.assert_close(found[1], expected[1], rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", sorted(SEQUENCES.keys() - {"masks", "floor_divide"}))

@@ -220,6 +220,7 @@ def _flag(test: Wire, like: Wire) -> Wire:
 
 
 _SLOPES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["Ceil", "Floor", "Round", "Sign"], lambda x, y: 0),
     "Abs": lambda x, y: x.apply("Sign"),
     "Acos": lambda x, y: -1 / sqrt(1 - x * x),
     "Acosh": lambda x, y: 1 / sqrt(x * x - 1),
@@ -239,7 +240,6 @@ _SLOPES: dict[str, Callable[..., Any]] = {
     "Reciprocal": lambda x, y: -y * y,
     "Selu": lambda x, y, alpha, gamma: where(x > 0, gamma, y + alpha * gamma),
     "Sigmoid": lambda x, y: y * (1 - y),
-    "Sign": lambda x, y: 0,
     "Sin": lambda x, y: x.apply("Cos"),
     "Sinh": lambda x, y: x.apply("Cosh"),
     "Softplus": lambda x, y: sigmoid(x),

@@ -28,7 +28,7 @@ def _operator(kind: str) -> Callable[..., Wire]:
 
 
 def _rounding(kind: str) -> Callable[[Wire], Wire]:
-    return lambda x: x.apply(kind).detach() if x.dtype.is_floating_point else x
+    return lambda x: x.apply(kind) if x.dtype.is_floating_point else x
 
 
 def exp(x: Wire) -> Wire:
@@ -56,7 +56,7 @@ def relu(x: Wire) -> Wire:
 
 
 def trunc(x: Wire) -> Wire:
-    return where(x < 0, x.apply("Ceil"), x.apply("Floor")).detach() if x.dtype.is_floating_point else x
+    return where(x < 0, x.apply("Ceil"), x.apply("Floor")) if x.dtype.is_floating_point else x
 
 
 def _is_nan(x: Wire) -> Wire:
