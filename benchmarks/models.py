@@ -69,7 +69,7 @@ def draw(ratios, path):
         panel.axvline(1, color="black", linewidth=1)
         panel.set(title=title, xlabel="times PyTorch's speed")
     panels[0].invert_yaxis()
-    panels[0].legend(panels[0].containers, ["eager", "compiled"])
+    panels[-1].legend(panels[-1].containers, ["eager", "compiled"], loc="lower right")
     figure.savefig(path, dpi=90)
 
 
