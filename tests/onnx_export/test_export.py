@@ -115,6 +115,11 @@ def test_a_frozen_size_is_refused_with_its_module_and_line(function):
     assert signature(program.model_proto.graph.input) == {"input": ["input_0", 10]}
 
 
+def test_a_parameter_made_of_an_input_freezes_its_sizes():
+    with pytest.raises(OnnxExporterError, match="freezes"):
+        export(lambda x: x * nn.Parameter(x).size(0), torch.ones(3, 2), dynamic_shapes=BOTH)
+
+
 def test_the_models_own_check_of_a_size_goes_into_the_graph(recwarn):
     def function(x):
         assert x.size(1) <= 300

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from rushlight.core import engine
 from rushlight.core.hooks import RemovableHandle, register
 from rushlight.core.methods import TensorMethods
-from rushlight.core.modes import enable_grad
+from rushlight.core.modes import enable_grad, thread
 from rushlight.core.nodes import AccumulateGrad, Edge, Node
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout, Size
@@ -176,6 +176,8 @@ class Tensor(TensorMethods):
     @staticmethod
     def _make_subclass(cls: type[Subclass], data: Tensor, require_grad: bool = False) -> Subclass:
         """An instance of a subclass over the same memory, without history."""
+        if thread.traces:  # a subclass gives its sizes as plain numbers, so a trace must learn that they are fixed
+            Size(data.shape)
         made = wrap(data._storage, data._layout, data._offset, cls)
         made._counter = data._counter
         return made.requires_grad_(require_grad)
