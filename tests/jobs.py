@@ -28,7 +28,11 @@ ip address add 10.0.0.1/24 dev wire
 ip link set wire up
 ip -n second address add 10.0.0.2/24 dev wire
 ip -n second link set wire up
-ip -n second link set lo up"""
+ip -n second link set lo up
+for _ in $(seq 200); do  # a link is usable only a moment after it is set up
+    ip link show wire | grep -q "state UP" && ip -n second link show wire | grep -q "state UP" && break
+    sleep 0.05
+done"""
 HOSTS = "10.0.0.1,10.0.0.2"
 
 
@@ -63,7 +67,10 @@ def run(*command, **variables):
     variables = {**os.environ, "PYTHONPATH": search_path, "TEST_JOB": mark, **variables}
     environment = {name: str(value) for name, value in variables.items() if value is not None}
     try:
-        done = subprocess.run([*map(str, command)], env=environment, capture_output=True, text=True, timeout=400)
+        options = {"env": environment, "capture_output": True, "text": True, "timeout": 400}
+        # A shell starts its background jobs with interrupts ignored, which the command would inherit.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        done = subprocess.run([*map(str, command)], **options)
         deadline = time.monotonic() + 10
         while _marked(mark) and time.monotonic() < deadline:
             time.sleep(0.05)

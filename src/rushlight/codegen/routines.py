@@ -72,7 +72,7 @@ class Routine:
         """The function for these fixed parameters: from this process, from the disk cache, or from LLVM."""
         return linked[self._key(fixed)]
 
-    def object_code(self, target: Target, **fixed: Any) -> bytes:
+    def object_code(self, target: Target, /, **fixed: Any) -> bytes:
         """Compile for any target, without linking."""
         with _lock:
             return cpu.object_code(self._trace(self.name, target, fixed)[0], target)
