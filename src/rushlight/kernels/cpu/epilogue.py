@@ -33,11 +33,12 @@ from rushlight.codegen import (
 from rushlight.codegen.system import call_c
 from rushlight.kernels.cpu.iteration import GRAIN, POSITION, Axis, Port, Stream, ceiling, divide
 from rushlight.kernels.cpu.pointwise import apply
+from rushlight.kernels.cpu.tiles import LINE_BYTES
 from rushlight.kernels.formulas import Described, Formula, period_of
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
-_LINE_BYTES, _MOST_PREFETCHED = 64, 512
+_MOST_PREFETCHED = 512
 
 
 def finish(epilogue: Indices, offset: Operand, stride: Operand, rows: Operand, length: Operand) -> None:
@@ -77,7 +78,7 @@ def _runs(
         start = Variable(offset + row * stride)
         # Runs are too short for the processor to foresee the next. One result and its source are in the cache already.
         for port in walked if len(walked) > 2 else ():
-            for ahead in loop(0, at_most(length, _MOST_PREFETCHED), _LINE_BYTES // port.pointer.type.size):
+            for ahead in loop(0, at_most(length, _MOST_PREFETCHED), LINE_BYTES // port.pointer.type.size):
                 (port.pointer + (start.value + stride + ahead)).prefetch(2)
         if not any(periodic):
             piece(start.value, 0, length)
