@@ -105,7 +105,12 @@ _REMOVED_METHODS = (
 
 
 def _removed_method(name: str) -> _typing.Callable[..., _typing.Any]:
-    return lambda *args, **kwargs: getattr(_importlib.import_module("rushlight.legacy.removed"), name)(*args, **kwargs)
+    def method(*args: _typing.Any, **kwargs: _typing.Any) -> _typing.Any:
+        return getattr(_importlib.import_module("rushlight.legacy.removed"), name)(*args, **kwargs)
+
+    method.__module__ = "rushlight.legacy.removed"
+    method.__doc__ = f"`{name}` as in early PyTorch, which has removed it."
+    return method
 
 
 for _name in _REMOVED_METHODS:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rushlight.codegen import *  # noqa: F403
-from rushlight.codegen import Value
+from rushlight.codegen import Value as Value
 from rushlight.codegen import maths as maths
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call

@@ -100,10 +100,12 @@ class Span:
 
     @property
     def positions(self) -> Value:
+        """Each lane's offset."""
         return lane_numbers(self.lanes) + self.start
 
     @property
     def exists(self) -> Value:
+        """The mask of the lanes that lie inside the range."""
         return constant(True, boolean, self.lanes) if self.mask is None else self.mask
 
     def keep(self, value: Value, otherwise: Operand = 0) -> Value:

@@ -25,13 +25,16 @@ class Pointer:
 
     @staticmethod
     def at(address: Value, type: Type) -> Pointer:
+        """A pointer to values of `type` at an integer address."""
         return Pointer(emitter().builder.inttoptr(address.ir, emitter().pointer), type)
 
     @property
     def address(self) -> Value:
+        """The address, as an int64."""
         return Value(emitter().builder.ptrtoint(self.ir, emitter().type(int64)), int64)
 
     def cast(self, type: Type) -> Pointer:
+        """The same address, read as values of another type."""
         return Pointer(self.ir, type)
 
     def __add__(self, offset: Operand) -> Pointer:

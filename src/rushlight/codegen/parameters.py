@@ -48,10 +48,12 @@ class Record:
 
     @classmethod
     def fields(cls) -> list[str]:
+        """The fields' names, those of base classes first."""
         ancestors = cls.__mro__[: cls.__mro__.index(Record)]
         return [name for ancestor in reversed(ancestors) for name in ancestor.__annotations__]
 
     def table(self) -> Table:
+        """The fields' values, in the form that a launch takes."""
         return Table(getattr(self, name) for name in self.fields())
 
     def __getattr__(self, name: str) -> Any:
@@ -73,10 +75,13 @@ class Arguments:
         return self._words + (len(self.signature) - 1)
 
     def index(self) -> Value:
+        """The next argument, an int64."""
         return self._next("i")[0]
 
     def real(self) -> Value:
+        """The next argument, a float64."""
         return self._next("f").cast(float64)[0]
 
     def pointer(self, type: Type) -> Pointer:
+        """The next argument, the address of values of `type`."""
         return Pointer.at(self.index(), type)

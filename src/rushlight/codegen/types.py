@@ -19,22 +19,27 @@ class Type(NamedTuple):
 
     @property
     def bits(self) -> int:
+        """The size in bits."""
         return 8 * self.size
 
     @property
     def is_float(self) -> bool:
+        """Whether it is a real floating-point type."""
         return self.kind == "float"
 
     @property
     def is_complex(self) -> bool:
+        """Whether it is a complex type."""
         return self.kind == "complex"
 
     @property
     def is_integer(self) -> bool:
+        """Whether it is a signed or unsigned integer type."""
         return self.kind in ("signed", "unsigned")
 
     @property
     def is_narrow(self) -> bool:
+        """Whether it is a float of under 32 bits."""
         return self.is_float and self.size < 4
 
     @property

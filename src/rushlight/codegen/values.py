@@ -99,13 +99,16 @@ class Value:
 
     @property
     def real(self) -> Value:
+        """The real part."""
         return self
 
     @property
     def imag(self) -> Value:
+        """The imaginary part, which is zero for a real value."""
         return self.like(0)
 
     def conjugate(self) -> Value:
+        """The complex conjugate."""
         return self
 
     @property
@@ -114,6 +117,7 @@ class Value:
         return (self,)
 
     def from_parts(self, *parts: Value) -> Value:
+        """A value of this kind made of `parts`."""
         return parts[0]
 
     def like(self, number: complex) -> Value:
@@ -159,6 +163,7 @@ class Value:
         return self.converted("sext" if source.kind == "signed" else "zext", type)
 
     def converted(self, instruction: str, type: Type) -> Value:
+        """The result of one of LLVM's conversion instructions. `to` chooses the right one."""
         into = emitter()
         return Value(getattr(into.builder, instruction)(self.ir, into.type(type, self.lanes)), type, self.lanes)
 
@@ -264,6 +269,7 @@ class Variable:
 
     @property
     def value(self) -> Value:
+        """What it holds now. Assign to change it."""
         builder, pairs = emitter().builder, zip(self._slots, self._model.parts)
         return self._model.from_parts(*(Value(builder.load(s, typ=p.ir.type), p.type, p.lanes) for s, p in pairs))
 

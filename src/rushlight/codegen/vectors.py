@@ -35,6 +35,7 @@ def pick(vector: Value, order: Sequence[int]) -> Value:
 
 
 def halves(vector: Value) -> tuple[Value, Value]:
+    """The lower and the upper half of the lanes."""
     middle = vector.lanes // 2
     return pick(vector, range(middle)), pick(vector, range(middle, vector.lanes))
 
@@ -47,6 +48,7 @@ def fold(combine: Callable[[Value, Value], Value], vector: Value) -> Value:
 
 
 def lane_sum(vector: Value) -> Value:
+    """The sum of the lanes, as a scalar."""
     return fold(lambda left, right: left + right, vector)
 
 

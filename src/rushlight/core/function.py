@@ -110,6 +110,7 @@ def _among(tensor: Tensor, tensors: Sequence[Any]) -> bool:
 
 
 def _missing_forward(*args: Any, **kwargs: Any) -> Any:
+    """Compute the results. A subclass defines it, with `ctx` first unless it also defines `setup_context`."""
     raise NotImplementedError("a subclass of autograd.Function must implement forward")
 
 

@@ -61,6 +61,7 @@ class Node:
         return self._hooks
 
     def name(self) -> str:
+        """The name of the backward step, such as `MulBackward0`."""
         return type(self).__name__
 
     def __repr__(self) -> str:

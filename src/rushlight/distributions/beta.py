@@ -26,10 +26,12 @@ class Beta(ExponentialFamily):
 
     @property
     def concentration1(self) -> Tensor:
+        """The first shape parameter, alpha."""
         return self._dirichlet.concentration[..., 0]
 
     @property
     def concentration0(self) -> Tensor:
+        """The second shape parameter, beta."""
         return self._dirichlet.concentration[..., 1]
 
     @property

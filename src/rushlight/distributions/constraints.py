@@ -133,6 +133,8 @@ class _OneHot(Constraint):
 
 
 class _GreaterThan(Constraint):
+    """`value > lower_bound`."""
+
     def __init__(self, lower_bound: Any) -> None:
         self.lower_bound = lower_bound
 
@@ -141,6 +143,8 @@ class _GreaterThan(Constraint):
 
 
 class _GreaterThanEq(_GreaterThan):
+    """`value >= lower_bound`."""
+
     def check(self, value: Tensor) -> Tensor:
         return value >= self.lower_bound
 
@@ -153,6 +157,8 @@ class _IntegerGreaterThan(_GreaterThanEq):
 
 
 class _LessThan(Constraint):
+    """`value < upper_bound`."""
+
     def __init__(self, upper_bound: Any) -> None:
         self.upper_bound = upper_bound
 
@@ -170,6 +176,8 @@ class _Multinomial(_LessThan):
 
 
 class _Interval(Constraint):
+    """`lower_bound <= value <= upper_bound`."""
+
     def __init__(self, lower_bound: Any, upper_bound: Any) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
@@ -178,11 +186,15 @@ class _Interval(Constraint):
 
 
 class _HalfOpenInterval(_Interval):
+    """`lower_bound <= value < upper_bound`."""
+
     def check(self, value: Tensor) -> Tensor:
         return (value >= self.lower_bound) & (value < self.upper_bound)
 
 
 class _IntegerInterval(_Interval):
+    """The integers from `lower_bound` to `upper_bound`, both included."""
+
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
@@ -252,6 +264,8 @@ class _Joined(Constraint):
 
 
 class _Cat(_Joined):
+    """A constraint for each stretch of `dim`, of these `lengths`."""
+
     def __init__(self, cseq: Sequence[Constraint], dim: int = 0, lengths: Sequence[int] | None = None) -> None:
         super().__init__(cseq, dim)
         self.lengths = [1] * len(self.cseq) if lengths is None else list(lengths)
@@ -264,6 +278,8 @@ class _Cat(_Joined):
 
 
 class _Stack(_Joined):
+    """A constraint for each position along `dim`."""
+
     @property
     def event_dim(self) -> int:
         most = max(each.event_dim for each in self.cseq)

@@ -115,6 +115,7 @@ def weighted(weight: Tensor, value: Tensor) -> Tensor:
 
 
 def diagonal(matrices: Tensor) -> Tensor:
+    """The diagonal of each matrix."""
     return matrices.diagonal(0, -2, -1)
 
 

@@ -20,22 +20,29 @@ class FloatFunctional(Module):
         self.activation_post_process = Identity()
 
     def add(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x + y`."""
         return self.activation_post_process(x + y)
 
     def add_scalar(self, x: Tensor, y: float) -> Tensor:
+        """`x + y`."""
         return x + y
 
     def add_relu(self, x: Tensor, y: Tensor) -> Tensor:
+        """`relu(x + y)`."""
         return self.activation_post_process((x + y).relu())
 
     def mul(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x * y`."""
         return self.activation_post_process(x * y)
 
     def mul_scalar(self, x: Tensor, y: float) -> Tensor:
+        """`x * y`."""
         return x * y
 
     def matmul(self, x: Tensor, y: Tensor) -> Tensor:
+        """`x @ y`."""
         return self.activation_post_process(x @ y)
 
     def cat(self, x: Sequence[Tensor], dim: int = 0) -> Tensor:
+        """`cat(x, dim)`."""
         return self.activation_post_process(cat(x, dim))

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 from rushlight.core.tensor import Tensor
 from rushlight.ops import formats
 from rushlight.ops.base import function, operator
-from rushlight.ops.storages import TypedStorage, storagetype
+from rushlight.ops.storages import storage_class
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
 
@@ -47,8 +47,7 @@ class qscheme(formats._Constant):
 quint8, qint8, qint32 = map(QuantizedType, (dtypes.uint8, dtypes.int8, dtypes.int32))
 QUANTIZED_TYPES = {each.integers: each for each in (quint8, qint8, qint32)}
 QUInt8Storage, QInt8Storage, QInt32Storage = (
-    storagetype(f"{name}Storage", (TypedStorage,), {"dtype": dtype, "__module__": __name__})
-    for name, dtype in (("QUInt8", quint8), ("QInt8", qint8), ("QInt32", qint32))
+    storage_class(name, dtype, __name__) for name, dtype in (("QUInt8", quint8), ("QInt8", qint8), ("QInt32", qint32))
 )
 per_tensor_affine, per_channel_affine = qscheme("per_tensor_affine"), qscheme("per_channel_affine")
 per_channel_affine_float_qparams = qscheme("per_channel_affine_float_qparams")

@@ -35,8 +35,9 @@ class NamedResult(tuple[Tensor, ...]):
 
 def return_type(name: str, *fields: str) -> type[NamedResult]:
     """Define `rushlight.return_types.<name>`: `return_type("max", "values", "indices")((values, indices))`."""
-    members = {field: property(itemgetter(number)) for number, field in enumerate(fields)}
+    members = {field: property(itemgetter(number), doc=f"Item {number}.") for number, field in enumerate(fields)}
     counts = {"n_fields": len(fields), "n_sequence_fields": len(fields), "n_unnamed_fields": 0}
     namespace = {"__slots__": (), "__module__": "rushlight.return_types", "__match_args__": fields}
+    namespace["__doc__"] = f"The tuple `({', '.join(fields)})`."
     defined[name] = type(name, (NamedResult,), {**namespace, **counts, **members})
     return defined[name]

@@ -309,10 +309,13 @@ class storagetype(type):
         return cls(wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, count, offset, dtype=cls.dtype))
 
 
-_TYPES: dict[dtypes.dtype, Any] = {
-    dtype: storagetype(f"{name}Storage", (TypedStorage,), {"dtype": dtype, "__module__": __name__})
-    for dtype, name in OLD_NAMES.items()
-}
+def storage_class(name: str, dtype: Any, module: str) -> storagetype:
+    """The class `<name>Storage`, which `module` holds."""
+    about = f"A `TypedStorage` of `{dtype}`."
+    return storagetype(f"{name}Storage", (TypedStorage,), {"dtype": dtype, "__module__": module, "__doc__": about})
+
+
+_TYPES: dict[dtypes.dtype, Any] = {dtype: storage_class(name, dtype, __name__) for dtype, name in OLD_NAMES.items()}
 BoolStorage, ByteStorage, CharStorage = _TYPES[dtypes.bool], _TYPES[dtypes.uint8], _TYPES[dtypes.int8]
 ShortStorage, IntStorage, LongStorage = _TYPES[dtypes.int16], _TYPES[dtypes.int32], _TYPES[dtypes.int64]
 HalfStorage, BFloat16Storage = _TYPES[dtypes.float16], _TYPES[dtypes.bfloat16]

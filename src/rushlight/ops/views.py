@@ -275,6 +275,7 @@ def view_in_place(public: Any) -> None:
     def changed(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return become(input, public(input, *args, **kwargs))
 
+    changed.__doc__ = f"`{public.__name__}`, in place."
     attach(f"{public.__name__}_", changed, public.__wrapped__, "in_place")
 
 

@@ -131,7 +131,7 @@ class CatTransform(StackTransform):
     """Applies one of `tseq` to each run of `lengths` along `dim`."""
 
     _join = staticmethod(ops.cat)
-    length = property(lambda self: sum(self.lengths))
+    length = property(lambda self: sum(self.lengths), doc="The size of the dimension that is cut up.")
 
     def __init__(
         self, tseq: Sequence[Transform], dim: int = 0, lengths: Sequence[int] | None = None, cache_size: int = 0

@@ -56,12 +56,14 @@ class _NormBase(_Affine):
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:
+        """Set the running mean and the count of batches to 0, and the running variance to 1."""
         if self.track_running_stats:
             self.running_mean.zero_()
             self.running_var.fill_(1)
             self.num_batches_tracked.zero_()
 
     def reset_parameters(self) -> None:
+        """Reset the statistics, and set the weight to 1 and the bias to 0."""
         self.reset_running_stats()
         super().reset_parameters()
 

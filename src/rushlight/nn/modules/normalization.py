@@ -27,6 +27,7 @@ class _Affine(Module):
             self.register_parameter(name, Parameter(empty(shape, device=device, dtype=dtype)) if present else None)
 
     def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0."""
         if self.weight is not None:
             init.ones_(self.weight)
         if getattr(self, "bias", None) is not None:

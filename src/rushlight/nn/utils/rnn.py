@@ -54,7 +54,11 @@ class PackedSequence(_PackedFields):
 
 
 def _add_shorthand(name: str, target: Any) -> None:
-    setattr(PackedSequence, name, lambda self: self.to(target))
+    def shorthand(self: PackedSequence) -> PackedSequence:
+        return self.to(target)
+
+    shorthand.__doc__ = f"`to({target!r})`."
+    setattr(PackedSequence, name, shorthand)
 
 
 for _name, _target in {

@@ -33,14 +33,17 @@ class check_sparse_tensor_invariants(Mode):
 
     @staticmethod
     def is_enabled() -> bool:
+        """Whether constructors make the checks by default."""
         return check_sparse_tensor_invariants._enabled
 
     @staticmethod
     def enable() -> None:
+        """Turn the checks on."""
         check_sparse_tensor_invariants._enabled = True
 
     @staticmethod
     def disable() -> None:
+        """Turn the checks off."""
         check_sparse_tensor_invariants._enabled = False
 
     def __enter__(self) -> None:

@@ -69,15 +69,16 @@ class MNIST(VisionDataset):
 
     @property
     def raw_folder(self) -> str:
+        """The folder that holds the files."""
         return str(Path(self.root, type(self).__name__, "raw"))
 
     @property
     def class_to_idx(self) -> dict[str, int]:
+        """Each class's label, by its name."""
         return {name: index for index, name in enumerate(self.classes)}
 
-    # Their older names.
-    train_data = test_data = property(lambda self: self.data)
-    train_labels = test_labels = property(lambda self: self.targets)
+    train_data = test_data = property(lambda self: self.data, doc="An older name for `data`.")
+    train_labels = test_labels = property(lambda self: self.targets, doc="An older name for `targets`.")
 
     def _prefix(self) -> str:
         return "train" if self.train else "t10k"

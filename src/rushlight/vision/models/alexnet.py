@@ -41,6 +41,8 @@ class AlexNet(nn.Module):
 
 
 class AlexNet_Weights(WeightsEnum):
+    """The published weights of `alexnet`."""
+
     IMAGENET1K_V1 = imagenet("alexnet-owt-7be5be79")
     DEFAULT = IMAGENET1K_V1
 

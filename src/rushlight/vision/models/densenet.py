@@ -100,21 +100,29 @@ def _renamed(state: State, model: DenseNet) -> State:
 
 
 class DenseNet121_Weights(WeightsEnum):
+    """The published weights of `densenet121`."""
+
     IMAGENET1K_V1 = imagenet("densenet121-a639ec97")
     DEFAULT = IMAGENET1K_V1
 
 
 class DenseNet161_Weights(WeightsEnum):
+    """The published weights of `densenet161`."""
+
     IMAGENET1K_V1 = imagenet("densenet161-8d451a50")
     DEFAULT = IMAGENET1K_V1
 
 
 class DenseNet169_Weights(WeightsEnum):
+    """The published weights of `densenet169`."""
+
     IMAGENET1K_V1 = imagenet("densenet169-b2777c0a")
     DEFAULT = IMAGENET1K_V1
 
 
 class DenseNet201_Weights(WeightsEnum):
+    """The published weights of `densenet201`."""
+
     IMAGENET1K_V1 = imagenet("densenet201-c1103571")
     DEFAULT = IMAGENET1K_V1
 

@@ -149,6 +149,8 @@ def _without_unused(state: State, model: Inception3) -> State:
 
 
 class Inception_V3_Weights(WeightsEnum):
+    """The published weights of `inception_v3`."""
+
     IMAGENET1K_V1 = imagenet("inception_v3_google-0cc3c7bd", 342, 299, transform_input=True, init_weights=False)
     DEFAULT = IMAGENET1K_V1
 

@@ -72,6 +72,8 @@ class MobileNetV2(nn.Module):
 
 
 class MobileNet_V2_Weights(WeightsEnum):
+    """The published weights of `mobilenet_v2`."""
+
     IMAGENET1K_V1 = imagenet("mobilenet_v2-b0353104")
     IMAGENET1K_V2 = imagenet("mobilenet_v2-7ebf99e0", resize=232)
     DEFAULT = IMAGENET1K_V2

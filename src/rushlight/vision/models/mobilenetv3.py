@@ -96,12 +96,16 @@ class MobileNetV3(nn.Module):
 
 
 class MobileNet_V3_Large_Weights(WeightsEnum):
+    """The published weights of `mobilenet_v3_large`."""
+
     IMAGENET1K_V1 = imagenet("mobilenet_v3_large-8738ca79")
     IMAGENET1K_V2 = imagenet("mobilenet_v3_large-5c1a4163", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class MobileNet_V3_Small_Weights(WeightsEnum):
+    """The published weights of `mobilenet_v3_small`."""
+
     IMAGENET1K_V1 = imagenet("mobilenet_v3_small-047dcff4")
     DEFAULT = IMAGENET1K_V1
 

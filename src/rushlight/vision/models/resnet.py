@@ -147,52 +147,70 @@ class ResNet(nn.Module):
 
 
 class ResNet18_Weights(WeightsEnum):
+    """The published weights of `resnet18`."""
+
     IMAGENET1K_V1 = imagenet("resnet18-f37072fd")
     DEFAULT = IMAGENET1K_V1
 
 
 class ResNet34_Weights(WeightsEnum):
+    """The published weights of `resnet34`."""
+
     IMAGENET1K_V1 = imagenet("resnet34-b627a593")
     DEFAULT = IMAGENET1K_V1
 
 
 class ResNet50_Weights(WeightsEnum):
+    """The published weights of `resnet50`."""
+
     IMAGENET1K_V1 = imagenet("resnet50-0676ba61")
     IMAGENET1K_V2 = imagenet("resnet50-11ad3fa6", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class ResNet101_Weights(WeightsEnum):
+    """The published weights of `resnet101`."""
+
     IMAGENET1K_V1 = imagenet("resnet101-63fe2227")
     IMAGENET1K_V2 = imagenet("resnet101-cd907fc2", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class ResNet152_Weights(WeightsEnum):
+    """The published weights of `resnet152`."""
+
     IMAGENET1K_V1 = imagenet("resnet152-394f9c45")
     IMAGENET1K_V2 = imagenet("resnet152-f82ba261", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class ResNeXt50_32X4D_Weights(WeightsEnum):
+    """The published weights of `resnext50_32x4d`."""
+
     IMAGENET1K_V1 = imagenet("resnext50_32x4d-7cdf4587")
     IMAGENET1K_V2 = imagenet("resnext50_32x4d-1a0047aa", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class ResNeXt101_32X8D_Weights(WeightsEnum):
+    """The published weights of `resnext101_32x8d`."""
+
     IMAGENET1K_V1 = imagenet("resnext101_32x8d-8ba56ff5")
     IMAGENET1K_V2 = imagenet("resnext101_32x8d-110c445d", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class Wide_ResNet50_2_Weights(WeightsEnum):
+    """The published weights of `wide_resnet50_2`."""
+
     IMAGENET1K_V1 = imagenet("wide_resnet50_2-95faca4d")
     IMAGENET1K_V2 = imagenet("wide_resnet50_2-9ba9bcbe", resize=232)
     DEFAULT = IMAGENET1K_V2
 
 
 class Wide_ResNet101_2_Weights(WeightsEnum):
+    """The published weights of `wide_resnet101_2`."""
+
     IMAGENET1K_V1 = imagenet("wide_resnet101_2-32ee1156")
     IMAGENET1K_V2 = imagenet("wide_resnet101_2-d733dc28", resize=232)
     DEFAULT = IMAGENET1K_V2

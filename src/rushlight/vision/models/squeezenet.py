@@ -58,11 +58,15 @@ class SqueezeNet(nn.Module):
 
 
 class SqueezeNet1_0_Weights(WeightsEnum):
+    """The published weights of `squeezenet1_0`."""
+
     IMAGENET1K_V1 = imagenet("squeezenet1_0-b66bff10")
     DEFAULT = IMAGENET1K_V1
 
 
 class SqueezeNet1_1_Weights(WeightsEnum):
+    """The published weights of `squeezenet1_1`."""
+
     IMAGENET1K_V1 = imagenet("squeezenet1_1-b8a52dc0")
     DEFAULT = IMAGENET1K_V1
 

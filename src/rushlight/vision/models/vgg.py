@@ -57,41 +57,57 @@ class VGG(nn.Module):
 
 
 class VGG11_Weights(WeightsEnum):
+    """The published weights of `vgg11`."""
+
     IMAGENET1K_V1 = imagenet("vgg11-8a719046", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG11_BN_Weights(WeightsEnum):
+    """The published weights of `vgg11_bn`."""
+
     IMAGENET1K_V1 = imagenet("vgg11_bn-6002323d", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG13_Weights(WeightsEnum):
+    """The published weights of `vgg13`."""
+
     IMAGENET1K_V1 = imagenet("vgg13-19584684", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG13_BN_Weights(WeightsEnum):
+    """The published weights of `vgg13_bn`."""
+
     IMAGENET1K_V1 = imagenet("vgg13_bn-abd245e5", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG16_Weights(WeightsEnum):
+    """The published weights of `vgg16`."""
+
     IMAGENET1K_V1 = imagenet("vgg16-397923af", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG16_BN_Weights(WeightsEnum):
+    """The published weights of `vgg16_bn`."""
+
     IMAGENET1K_V1 = imagenet("vgg16_bn-6c64b313", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG19_Weights(WeightsEnum):
+    """The published weights of `vgg19`."""
+
     IMAGENET1K_V1 = imagenet("vgg19-dcbb9e9d", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 
 
 class VGG19_BN_Weights(WeightsEnum):
+    """The published weights of `vgg19_bn`."""
+
     IMAGENET1K_V1 = imagenet("vgg19_bn-c79401a0", init_weights=False)
     DEFAULT = IMAGENET1K_V1
 

@@ -140,6 +140,8 @@ def _renamed(state: State, model: VisionTransformer) -> State:
 
 
 class ViT_B_16_Weights(WeightsEnum):
+    """The published weights of `vit_b_16`."""
+
     IMAGENET1K_V1 = imagenet("vit_b_16-c867db91")
     IMAGENET1K_SWAG_E2E_V1 = imagenet("vit_b_16_swag-9ac1b537", 384, 384, "bicubic", image_size=384)
     IMAGENET1K_SWAG_LINEAR_V1 = imagenet("vit_b_16_lc_swag-4e70ced5", 224, 224, "bicubic")
@@ -147,11 +149,15 @@ class ViT_B_16_Weights(WeightsEnum):
 
 
 class ViT_B_32_Weights(WeightsEnum):
+    """The published weights of `vit_b_32`."""
+
     IMAGENET1K_V1 = imagenet("vit_b_32-d86f8d99")
     DEFAULT = IMAGENET1K_V1
 
 
 class ViT_L_16_Weights(WeightsEnum):
+    """The published weights of `vit_l_16`."""
+
     IMAGENET1K_V1 = imagenet("vit_l_16-852ce7e3", resize=242)
     IMAGENET1K_SWAG_E2E_V1 = imagenet("vit_l_16_swag-4f3808c9", 512, 512, "bicubic", image_size=512)
     IMAGENET1K_SWAG_LINEAR_V1 = imagenet("vit_l_16_lc_swag-4d563306", 224, 224, "bicubic")
@@ -159,11 +165,15 @@ class ViT_L_16_Weights(WeightsEnum):
 
 
 class ViT_L_32_Weights(WeightsEnum):
+    """The published weights of `vit_l_32`."""
+
     IMAGENET1K_V1 = imagenet("vit_l_32-c7638314")
     DEFAULT = IMAGENET1K_V1
 
 
 class ViT_H_14_Weights(WeightsEnum):
+    """The published weights of `vit_h_14`."""
+
     IMAGENET1K_SWAG_E2E_V1 = imagenet("vit_h_14_swag-80465313", 518, 518, "bicubic", image_size=518)
     IMAGENET1K_SWAG_LINEAR_V1 = imagenet("vit_h_14_lc_swag-c1eb923e", 224, 224, "bicubic")
     DEFAULT = IMAGENET1K_SWAG_E2E_V1
