@@ -6,7 +6,7 @@ ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)
 OTHER_TARGETS := from rushlight.codegen.targets import *; best, *rest = runnable_targets(); \
 	print(*(each.name for each in rest if each.vector_bytes != best.vector_bytes))
 
-.PHONY: demo test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
+.PHONY: demo docs test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
 .PHONY: test-extensions bench bench-ecosystem
 
 demo: .venv/installed
@@ -39,6 +39,10 @@ test-ecosystem-quick: $(ECOSYSTEM)/installed
 
 bench-ecosystem: $(ECOSYSTEM)/installed
 	$(ECOSYSTEM_PYTHON) benchmarks/libraries.py
+
+docs: .venv/installed-docs
+	$(PYTEST) tests/test_docs.py -k code_blocks
+	$(BIN)/python -m sphinx -q --fail-on-warning --fresh-env --jobs auto --doctree-dir build/doctrees docs build/manual
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jobs
 import numpy as np
 import pytest
 
@@ -17,32 +18,49 @@ def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(
-    ("page", "check"),
-    [
-        ("README.md", "assert loss.item() < 0.1"),
-        *[(f"docs/graphs{language}.md", "assert (means[1, 0], total[1, 0]) == (3, 2)") for language in ("", ".zh")],
-        ("docs/sparse.md", "assert weights.grad.tolist() == [4, 4, 4] and table.weight.grad._nnz() == 2"),
-        ("docs/profiling.md", "assert profile.total_average().flops == 4 * 256 * 512 * 512"),
-        ("docs/npx.md", "assert weight.grad.any()"),
-        ("docs/data-loading.md", "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01"),
-        ("docs/compile.md", "assert len(explanation.kernels) == 3"),
-        ("docs/model-files.md", "assert outputs.shape == (5, 2)"),
-        ("docs/libraries.md", "assert for_each_example['weight'].shape == (8, 1, 3)"),
-        ("docs/kernels.md", "assert 'ret' in decay.assembly(element=float32)"),
-        ("docs/vision.md", "assert model(images).shape == (8, 10)"),
-        ("docs/onnx.md", "assert (y - model(x)).abs().max() < 1e-5"),
-        ("docs/ortmodule.md", "assert loss < 0.1"),
-        ("docs/onnx-import.md", "assert (model.slopes - 1).abs().max() < 1e-3"),
-        ("docs/legacy.md", "assert loss < 0.01"),
-        ("docs/architecture.md", "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]"),
-    ],
-)
-def test_code_blocks(tmp_path, page, check):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    (tmp_path / "page.py").write_text("\n".join([*blocks, check]), encoding="utf-8")
-    done = python(tmp_path / "page.py")
+def code_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+# A page's blocks run as one script. These lines end it, where the page makes no assertions of its own.
+CHECKS = {
+    "README.md": "assert loss.item() < 0.1",
+    "sparse.md": "assert weights.grad.tolist() == [4, 4, 4] and table.weight.grad._nnz() == 2",
+    "profiling.md": "assert profile.total_average().flops == 4 * 256 * 512 * 512",
+    "npx.md": "assert weight.grad.any()",
+    "data-loading.md": "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01",
+    "compile.md": "assert len(explanation.kernels) == 3",
+    "model-files.md": "assert outputs.shape == (5, 2)",
+    "libraries.md": "assert for_each_example['weight'].shape == (8, 1, 3)",
+    "kernels.md": "assert 'ret' in decay.assembly(element=float32)",
+    "vision.md": "assert model(images).shape == (8, 10)",
+    "onnx.md": "assert (y - model(x)).abs().max() < 1e-5",
+    "ortmodule.md": "assert loss < 0.1",
+    "onnx-import.md": "assert (model.slopes - 1).abs().max() < 1e-3",
+    "legacy.md": "assert loss < 0.01",
+    "architecture.md": "assert Tensor([-3, 1]).softsign_().tolist() == [-0.75, 0.5]",
+    "graphs.md": "assert (means[1, 0], total[1, 0]) == (3, 2)",
+    "graphs.zh.md": "assert (means[1, 0], total[1, 0]) == (3, 2)",
+    "distributed.md": "assert abs(model.module.weight.item() - 3) < 0.01",
+}
+# The page on extensions needs a C++ compiler, so tests/extensions runs it.
+PAGES = [ROOT / "README.md", *sorted({*ROOT.glob("docs/*.md")} - {ROOT / "docs/extensions.md"})]
+
+
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
+def test_code_blocks(tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "page.py"
+    script.write_text("\n".join([*code_of(page), CHECKS.get(page.name, "")]), encoding="utf-8")
+    done = jobs.run(*jobs.RUN, "--nproc-per-node", 2, script) if page.name == "distributed.md" else python(script)
     assert done.returncode == 0, done.stderr
+
+
+def test_code_blocks_are_the_same_in_chinese():
+    def without_comments(name):
+        return [re.sub("#.*", "", block) for block in code_of(ROOT / "docs" / name)]
+
+    assert without_comments("graphs.zh.md") == without_comments("graphs.md") != []
 
 
 def test_the_demo_prints_a_sample():

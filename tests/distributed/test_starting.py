@@ -108,12 +108,6 @@ def test_no_rank_outlives_the_launcher(tmp_path, signal):
     assert jobs.run(*jobs.RUN, "--nproc-per-node", 2, jobs.script(tmp_path, code)).returncode
 
 
-def test_the_code_in_the_docs(tmp_path):
-    code = (ROOT / "docs/distributed.md").read_text().partition("```python")[2].partition("```")[0]
-    path = jobs.script(tmp_path, code + "assert abs(model.module.weight.item() - 3) < 0.01")
-    jobs.output(*jobs.RUN, "--nproc-per-node", 2, path)
-
-
 def test_the_example_resumes_to_the_same_weights(tmp_path):
     line = *jobs.RUN, "--nproc-per-node", 2, "--max-restarts", 1, ROOT / "examples/resuming.py"
     jobs.output(*line, tmp_path / "calm.pt", "--epochs", 3)

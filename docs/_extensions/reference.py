@@ -1,0 +1,191 @@
+"""A Sphinx extension that writes the API reference from the docstrings, which are Markdown, into `docs/reference`."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import public
+from docutils import nodes
+from sphinx import addnodes
+from sphinx.application import Sphinx
+from sphinx.util import logging
+
+import rushlight
+
+logger = logging.getLogger(__name__)
+SECTIONS_FROM = 40  # names; a shorter page is one alphabetical list
+
+
+class _Text(str):
+    """Stands in a signature without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _annotation(annotation: Any) -> Any:
+    return _Text(getattr(annotation, "__forward_arg__", annotation)) if _is_text(annotation) else annotation
+
+
+def _is_text(annotation: Any) -> bool:
+    return isinstance(getattr(annotation, "__forward_arg__", annotation), str)
+
+
+def _default(value: Any) -> Any:
+    if value is inspect.Parameter.empty or "<" not in repr(value):
+        return value
+    return _Text(value if isinstance(value, enum.Enum) else getattr(value, "__name__", "..."))
+
+
+def signature(value: Any, *, bound: bool = False) -> str:
+    if inspect.isclass(value) and issubclass(value, enum.Enum):
+        return ""
+    try:
+        found = inspect.signature(value)
+    except (TypeError, ValueError):  # written in C, as exceptions are
+        return ""
+    parameters = [
+        each.replace(annotation=_annotation(each.annotation), default=_default(each.default))
+        for position, each in enumerate(found.parameters.values())
+        if not (bound and position == 0 and each.kind is not each.VAR_POSITIONAL)
+    ]
+    result = found.empty if inspect.isclass(value) else _annotation(found.return_annotation)
+    return str(found.replace(parameters=parameters, return_annotation=result))
+
+
+def directive(kind: str, head: str, body: str, fence: str = "````") -> str:
+    return f"{fence}{{py:{kind}}} {head}\n\n{body}\n{fence}\n"
+
+
+class Reference:
+    """The pages' text, and the public names that lack a docstring."""
+
+    def __init__(self) -> None:
+        self.offered = {module: public.own_names(module) for module in public.modules()}
+        self.undocumented: dict[Any, str] = {}
+        self.paths: dict[type, str] = {}
+        for module, names in self.offered.items():
+            for name, value in names.items():
+                if inspect.isclass(value) and (value not in self.paths or name == value.__name__):
+                    self.paths.setdefault(value, f"{module.__name__}.{name}")
+
+    def pages(self) -> Iterator[tuple[str, str]]:
+        shown = [module for module, names in self.offered.items() if names]
+        yield "rushlight.Tensor", self.tensor_page()
+        for module in shown:
+            yield module.__name__, self.module_page(module)
+        rows = [f"| [`{each.__name__}`]({each.__name__}.md) | {self.summary(each)} |" for each in shown]
+        rows.insert(1, f"| [`rushlight.Tensor`](rushlight.Tensor.md) | {self.summary(rushlight.Tensor)} |")
+        entries = [f"{each.__name__.removeprefix('rushlight.')} <{each.__name__}>" for each in shown]
+        entries.insert(1, "Tensor <rushlight.Tensor>")
+        table = "\n".join(["| Module | Holds |", "|---|---|", *rows])
+        tree = "\n".join(["```{toctree}", ":hidden:", "", *entries, "```"])
+        yield "index", f"# API reference\n\n{table}\n\n{tree}\n"
+
+    def text(self, value: Any, path: str) -> str:
+        found = public.docstring(value)
+        if not found:
+            self.undocumented.setdefault(public.function_of(value), path)
+        return found
+
+    def summary(self, value: Any) -> str:
+        return public.docstring(value).partition("\n\n")[0].replace("\n", " ").replace("|", "\\|")
+
+    def module_page(self, module: ModuleType) -> str:
+        name, offered = module.__name__, self.offered[module]
+        head = f"# {name}\n\n```{{py:currentmodule}} {name}\n```\n\n{self.text(module, name)}\n"
+        return "\n".join([head, *self.sections(offered, {each: self.entry(module, each) for each in offered})])
+
+    def tensor_page(self) -> str:
+        members = public.members(rushlight.Tensor, ())
+        entries = {name: self.member(f"Tensor.{name}", each, "rushlight") for name, each in members.items()}
+        head = "# rushlight.Tensor\n\n```{py:currentmodule} rushlight\n```\n"
+        about = directive("class", "Tensor", self.text(rushlight.Tensor, "rushlight.Tensor"))
+        note = "A method that is also a function has that function's description, where `input` is the tensor itself.\n"
+        functions = {name: public.function_of(each) for name, each in members.items()}
+        return "\n".join([head, about, note, *self.sections(functions, entries)])
+
+    def sections(self, values: dict[str, Any], entries: dict[str, str]) -> Iterator[str]:
+        """The entries of a long page go under the files that define them, since each file holds one family."""
+        families = defaultdict(list)
+        for name, value in values.items():
+            source = value.__module__.rpartition(".")[2] if public.is_ours(value) else "constants"
+            families[source.strip("_").replace("_", " ").capitalize()].append(entries[name])
+        if len(entries) < SECTIONS_FROM or len(families) == 1:
+            yield from entries.values()
+            return
+        for title in sorted(families):
+            yield f"## {title}\n"
+            yield from families[title]
+
+    def entry(self, module: ModuleType, name: str) -> str:
+        value, path = self.offered[module][name], f"{module.__name__}.{name}"
+        if value is rushlight.Tensor:
+            return "`Tensor` has [a page of its own](rushlight.Tensor.md).\n"
+        if not (inspect.isclass(value) or inspect.isroutine(value)):
+            return self.constant(name, value)
+        kind, original = "class" if inspect.isclass(value) else "function", value.__name__
+        if original != name and self.offered[module].get(original) is value:
+            return directive(kind, name, f"Another name for {{py:obj}}`{original}`.")
+        if not public.is_ours(value):
+            return directive(kind, name, f"This is `{value.__module__}.{original}`.")
+        if kind == "function":
+            return directive(kind, name + signature(value), self.text(value, path))
+        return directive(kind, name + signature(value), "\n\n".join(self.class_body(value, path)), "`````")
+
+    def constant(self, name: str, value: Any) -> str:
+        kind = type(value)
+        if kind in self.paths:
+            return directive("data", name, f"A {{py:class}}`~{self.paths[kind]}`.")
+        return directive("data", name, public.docstring(value) if public.is_ours(kind) else "")
+
+    def class_body(self, cls: type, path: str) -> Iterator[str]:
+        yield self.text(cls, path)
+        if issubclass(cls, enum.Enum):
+            yield "Values: " + ", ".join(f"`{name}`" for name in cls.__members__) + "."
+        if base := next((each for each in cls.__mro__[1:] if each in self.paths), None):
+            yield f"A kind of {{py:class}}`~{self.paths[base]}`."
+        for name, member in public.members(cls, self.paths).items():
+            yield self.member(name, member, path, cls)
+
+    def member(self, name: str, member: Any, path: str, cls: type = object) -> str:
+        inherited = [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
+        text = self.text(next(filter(public.docstring, inherited), member), f"{path}.{name}")
+        if isinstance(member, (staticmethod, classmethod)):
+            head = name + signature(member.__func__, bound=isinstance(member, classmethod))
+            return directive(type(member).__name__, head, text)
+        if inspect.isfunction(member):
+            return directive("method", name + signature(member, bound=True), text)
+        return directive("property", name, text)
+
+
+def write(app: Sphinx) -> None:
+    reference, folder = Reference(), Path(app.srcdir) / "reference"
+    pages = {folder / f"{name}.md": text for name, text in reference.pages()}
+    folder.mkdir(exist_ok=True)
+    for stale in set(folder.iterdir()) - pages.keys():
+        stale.unlink()
+    for page, text in pages.items():
+        if not page.exists() or page.read_text(encoding="utf-8") != text:  # so that Sphinx skips the others
+            page.write_text(text, encoding="utf-8")
+    for path in reference.undocumented.values():
+        logger.warning("%s is public and has no docstring", path)
+
+
+def unlink_annotations(app: Sphinx, page: nodes.document) -> None:
+    """Sphinx would guess their targets by name, and take `float` for the dtype and `Module` for Lua Torch's."""
+    for head in page.findall(addnodes.desc_signature):
+        for link in list(head.findall(addnodes.pending_xref)):
+            link.replace_self(nodes.Text(link.astext()))
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.connect("builder-inited", write)
+    app.connect("doctree-read", unlink_annotations)
+    return {"parallel_read_safe": True}
