@@ -163,7 +163,7 @@ def check_forms(record, args, kwargs, expected):
     if not isinstance(expected, rl.Tensor) or "." in record.name:
         return
     if hasattr(getattr(rl, record.name, None), "__wrapped__"):
-        out = rl.zeros(expected.shape, dtype=expected.dtype)
+        out = expected.new_zeros(expected.shape)
         assert record(*args, **kwargs, out=out) is out
         assert_matches(out, expected, record.tolerance)
     first = args[0]

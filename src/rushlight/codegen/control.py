@@ -77,6 +77,7 @@ def report(condition: Value, status: int = 1) -> None:
     into = emitter()
     if into.active_lanes is not None and into.active_lanes.lanes == condition.lanes:
         condition = condition & into.active_lanes
+    into.reports = True
     into.status.value = select(any_lane(condition), status, into.status.value)
 
 

@@ -25,10 +25,9 @@ def _machine(target: Target) -> Any:
     )
 
 
-def _optimised(source: str, target: Target) -> Any:
+def optimised(source: str, machine: Any) -> Any:
     from llvmlite import binding
 
-    machine = _machine(target)
     module = binding.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
@@ -41,12 +40,12 @@ def _optimised(source: str, target: Target) -> Any:
 
 
 def object_code(source: str, target: Target) -> bytes:
-    with _optimised(source, target) as module:
+    with optimised(source, _machine(target)) as module:
         return _machine(target).emit_object(module)
 
 
 def assembly(source: str, target: Target) -> str:
-    with _optimised(source, target) as module:
+    with optimised(source, _machine(target)) as module:
         return _machine(target).emit_assembly(module)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
-from rushlight.codegen.targets import Target
+from rushlight.codegen.targets import GPU, Target
 from rushlight.codegen.types import Type, boolean
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 POINTER = ir.PointerType()
 VOID = ir.VoidType()
+_GLOBAL, _SHARED = 1, 3  # a GPU's memory spaces
 
 
 class _TargetAttributes(ir.FunctionAttributes):
@@ -40,13 +41,15 @@ class Emitter:
 
     pointer = POINTER
     void = VOID
+    multiply_add = "fmuladd"
+    result: Any = ir.IntType(64)
 
     def __init__(self, name: str, parameters: Sequence[Type | None], target: Target) -> None:
         self.target = target
         self.module = ir.Module(name)
         self._types: dict[tuple[Type, int], Any] = {}
         types = [POINTER if parameter is None else self.type(parameter) for parameter in parameters]
-        self.function = ir.Function(self.module, ir.FunctionType(ir.IntType(64), types), name)
+        self.function = ir.Function(self.module, ir.FunctionType(self.result, types), name)
         self.function.attributes = _TargetAttributes(["nounwind"])
         self._prologue = ir.IRBuilder(self.block())
         self._body = self.block()
@@ -55,6 +58,7 @@ class Emitter:
         self.header: Any = None
         self.active_lanes: Value | None = None
         self.status: Variable
+        self.reports = False
 
     def type(self, element: Type, lanes: int = 1) -> Any:
         if (element, lanes) not in self._types:
@@ -101,6 +105,18 @@ class Emitter:
             slot.align = 64
         return slot
 
+    def pointer_at(self, address: Any) -> Any:
+        return self.builder.inttoptr(address, POINTER)
+
+    def alignment(self, nbytes: int) -> int:
+        return 1
+
+    def load(self, pointer: Any, element: Type, lanes: int) -> Any:
+        return self.builder.load(pointer, typ=self.type(element, lanes), align=self.alignment(element.size * lanes))
+
+    def store(self, value: Value, pointer: Any) -> None:
+        self.builder.store(value.ir, pointer, align=self.alignment(value.type.size * value.lanes))
+
     def call(self, name: str, result: Any, arguments: Sequence[Any]) -> Any:
         """Call an intrinsic, a C function or a subroutine, declaring it on first use."""
         callee = self.module.globals.get(name)
@@ -114,5 +130,51 @@ class Emitter:
 
     def finish(self, result: Any) -> str:
         self.builder.ret(result)
+        self._prologue.branch(self._body)
+        return str(self.module)
+
+
+class _ByValue(ir.values.ArgumentAttributes):
+    """The kernel's one parameter is all of its words."""
+
+    words = 0
+
+    def _to_list(self, type: Any) -> list[str]:
+        return [f"byval([{self.words} x i64])", "align 8"]
+
+
+class GpuEmitter(Emitter):
+    """A module with one GPU kernel."""
+
+    multiply_add = "fma"
+    result = VOID
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, [None], GPU)
+        self.function.calling_convention = "ptx_kernel"
+        self.function.attributes = ir.FunctionAttributes(["nounwind", "convergent"])
+
+    def _generic(self, pointer: Any) -> Any:
+        """LLVM follows such a pointer back to its memory space, and picks that space's instructions."""
+        return self.builder.addrspacecast(pointer, POINTER)
+
+    def pointer_at(self, address: Any) -> Any:
+        return self._generic(self.builder.inttoptr(address, ir.PointerType(addrspace=_GLOBAL)))
+
+    def share(self, nbytes: int) -> Any:
+        content = ir.ArrayType(ir.IntType(8), nbytes)
+        array = ir.GlobalVariable(self.module, content, self.module.get_unique_name("shared"), _SHARED)
+        array.linkage, array.align, array.type = "internal", 16, ir.PointerType(addrspace=_SHARED)
+        return self._generic(array)
+
+    def alignment(self, nbytes: int) -> int:
+        """Without a promise, LLVM would move a byte at a time."""
+        return min(nbytes, 16)
+
+    def finish(self, words: int) -> str:
+        parameter = self.function.args[0]
+        parameter.attributes = _ByValue(["noundef"])
+        parameter.attributes.words = words
+        self.builder.ret_void()
         self._prologue.branch(self._body)
         return str(self.module)

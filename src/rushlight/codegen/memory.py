@@ -1,4 +1,4 @@
-"""Pointers. Nothing is promised to LLVM about aliasing or alignment, since views break both."""
+"""Pointers. Nothing is promised to LLVM about aliasing, nor on a CPU about alignment, since views break both."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from rushlight.codegen import formats
 from rushlight.codegen.complexes import Complex
 from rushlight.codegen.control import Span, when
+from rushlight.codegen.targets import GPU
 from rushlight.codegen.tracing import emitter
 from rushlight.codegen.types import Type, boolean, int32, int64, uint8
 from rushlight.codegen.values import Operand, Value, Variable, constant, index, mangled
@@ -26,7 +27,7 @@ class Pointer:
     @staticmethod
     def at(address: Value, type: Type) -> Pointer:
         """A pointer to values of `type` at an integer address."""
-        return Pointer(emitter().builder.inttoptr(address.ir, emitter().pointer), type)
+        return Pointer(emitter().pointer_at(address.ir), type)
 
     @property
     def address(self) -> Value:
@@ -88,7 +89,7 @@ class Pointer:
         into = emitter()
         vector = into.zero(into.type(self._stored, lanes))
         for lane in range(lanes):
-            loaded = into.builder.load((self + stride * lane).ir, typ=into.type(self._stored, 1), align=1)
+            loaded = into.load((self + stride * lane).ir, self._stored, 1)
             vector = into.builder.insert_element(vector, loaded, into.constant(lane, int32))
         return self._decoded(Value(vector, self._stored, lanes))
 
@@ -101,7 +102,7 @@ class Pointer:
             return
         stored = self._encoded(value)
         for lane in range(lanes):
-            emitter().builder.store(pick(stored, [lane]).ir, (self + stride * lane).ir, align=1)
+            emitter().store(pick(stored, [lane]), (self + stride * lane).ir)
 
     def prefetch(self, level: int = 1) -> None:
         """Start loading this address's line into the cache of the given level. Any address is allowed."""
@@ -142,9 +143,7 @@ class Pointer:
             return Complex(pick(both, range(0, 2 * lanes, 2)), pick(both, range(1, 2 * lanes, 2)))
         if mask is not None:
             return self._decoded(self._masked("load", self.ir, lanes, mask))
-        into = emitter()
-        loaded = into.builder.load(self.ir, typ=into.type(self._stored, lanes), align=1)
-        return self._decoded(Value(loaded, self._stored, lanes))
+        return self._decoded(Value(emitter().load(self.ir, self._stored, lanes), self._stored, lanes))
 
     def _store(self, value: Value, mask: Value | None) -> None:
         lanes = value.lanes
@@ -157,10 +156,12 @@ class Pointer:
         elif mask is not None:
             self._masked("store", self.ir, lanes, mask, self._encoded(value))
         else:
-            emitter().builder.store(self._encoded(value).ir, self.ir, align=1)
+            emitter().store(self._encoded(value), self.ir)
 
     def _masked(self, action: str, address: Any, lanes: int, mask: Value | None, value: Value | None = None) -> Value:
         into, vector = emitter(), emitter().type(self._stored, lanes)
+        if into.target == GPU:
+            raise TypeError("on a GPU, only scalars are masked, gathered or scattered")
         pointers = f"v{lanes}p0" if action in ("gather", "scatter") else "p0"
         name = f"llvm.masked.{action}.{mangled(self._stored, lanes)}.{pointers}"
         mask = constant(True, boolean, lanes) if mask is None else mask.splat(lanes)

@@ -38,7 +38,8 @@ class Table(int):
 class Record:
     """Named integers that reach a kernel as one argument. Annotate each field as `Field`.
 
-    The planner sets the fields to Python integers and passes `record.table()`; in the kernel they are values.
+    The planner sets the fields to Python integers and passes `record.table()`, or to a GPU the record itself; in the
+    kernel they are values.
     """
 
     pointer: Pointer
@@ -52,9 +53,13 @@ class Record:
         ancestors = cls.__mro__[: cls.__mro__.index(Record)]
         return [name for ancestor in reversed(ancestors) for name in ancestor.__annotations__]
 
+    def values(self) -> list[int]:
+        """The fields' values, in order."""
+        return [getattr(self, name) for name in self.fields()]
+
     def table(self) -> Table:
         """The fields' values, in the form that a launch takes."""
-        return Table(getattr(self, name) for name in self.fields())
+        return Table(self.values())
 
     def __getattr__(self, name: str) -> Any:
         # Loading at each use, not once at entry, spares the registers of a kernel with many fields.
@@ -73,6 +78,11 @@ class Arguments:
     def _next(self, letter: str) -> Pointer:
         self.signature += letter
         return self._words + (len(self.signature) - 1)
+
+    def run(self, count: int) -> Pointer:
+        """The next `count` indices, where they lie."""
+        self.signature += "i" * count
+        return self._words + (len(self.signature) - count)
 
     def index(self) -> Value:
         """The next argument, an int64."""

@@ -40,9 +40,13 @@ class _Watching(threading.local):
 
 watching = _Watching()
 linked: dict[str, Compiled] = {}
-_lock = threading.RLock()
+compiling = threading.RLock()
 # Forking waits for a compilation in progress, so that the child never inherits LLVM in mid-step.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+os.register_at_fork(
+    before=compiling.acquire,
+    after_in_parent=compiling.release,
+    after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
+)
 
 
 def _link(key: str, entry: cache.Entry | None) -> Compiled | None:
@@ -74,19 +78,19 @@ class Routine:
 
     def object_code(self, target: Target, /, **fixed: Any) -> bytes:
         """Compile for any target, without linking."""
-        with _lock:
+        with compiling:
             return cpu.object_code(self._trace(self.name, target, fixed)[0], target)
 
     def assembly(self, target: Target | None = None, **fixed: Any) -> str:
         """The machine code as text, for reading."""
         target = target or host_target()
-        with _lock:
+        with compiling:
             return cpu.assembly(self._trace(self.name, target, fixed)[0], target)
 
     def _key(self, fixed: dict[str, Any]) -> str:
         variant = tuple(fixed.items())
         if variant not in self.variants:
-            with watching.around(self.name), _lock:
+            with watching.around(self.name), compiling:
                 key = f"{self.name}_{fingerprint(type(self), self.__wrapped__, sorted(variant), host_target())}"
                 if key not in linked and _link(key, cache.read(key)) is None:
                     source, signature, callees = self._trace(key, host_target(), fixed)

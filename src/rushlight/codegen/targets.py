@@ -32,6 +32,8 @@ TARGETS = {
     "avx2-wide": Target("avx2-wide", "x86_64", "x86-64-v3", 64, 32, True, True, _AVX2),
     "neon": Target("neon", "aarch64", "generic", 16, 32, True, True),
 }
+# The oldest that CUDA 13 runs on. The driver assembles the same PTX for any later GPU.
+GPU = Target("cuda", "nvptx64", "sm_75", 16, 255, True, True)
 
 
 def runnable_targets() -> list[Target]:

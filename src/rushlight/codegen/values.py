@@ -232,7 +232,7 @@ def truncating_divide(dividend: Operand, divisor: Operand) -> Value:
 def fma(left: Operand, right: Operand, addend: Operand) -> Value:
     """`left * right + addend`, rounded once where the target can (`target().fuses_multiply_add`)."""
     a, b, c = unify(left, right, addend)
-    return intrinsic("fmuladd", a, b, c) if a.type.is_float else a * b + c
+    return intrinsic(emitter().multiply_add, a, b, c) if a.type.is_float else a * b + c
 
 
 def maximum(left: Operand, right: Operand) -> Value:

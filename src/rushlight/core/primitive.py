@@ -11,6 +11,7 @@ from rushlight.core.reuse import run_reusing
 from rushlight.core.saved import FREED, Packed, Saved, check_recordable_write, note_write, record_write
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.kernels import Kernels
+from rushlight.kernels.temporaries import through_copies
 from rushlight.runtime import devices, dtypes, plans
 from rushlight.runtime.launch import Preparable, Run, nothing
 from rushlight.runtime.layouts import Layout
@@ -149,7 +150,13 @@ class Primitive:
     def _plan(self, layouts: Sequence[Any], attributes: dict[str, Any], target: Layout | None = None) -> Plan:
         plan = self.outline(layouts, attributes, target)
         if plan.device is not devices.meta and any(each.numel for each in plan.outputs if each is not None):
-            plan.run = self.lower(Kernels(plan.device), plan.outputs, *layouts, **attributes)
+            # A tensor of no dimensions on the CPU may join an operation on any device.
+            moved = [each.like(device=plan.device) if _is_host_scalar(each, plan) else each for each in layouts]
+            plan.run = self.lower(Kernels(plan.device), plan.outputs, *moved, **attributes)
+            if moved != list(layouts):
+                plan.run = through_copies(
+                    plan.run, [*plan.outputs, *layouts], [*plan.outputs, *moved], len(plan.outputs)
+                )
         return plan
 
     def check_devices(self, device: devices.device, operands: Sequence[Layout]) -> None:
@@ -230,6 +237,10 @@ class Primitive:
     def may_alias(self, operand: int, exactly: bool) -> bool:
         """Whether an in-place write may go over the memory of an operand that it `exactly` covers, or does not."""
         return exactly
+
+
+def _is_host_scalar(operand: Any, plan: Plan) -> bool:
+    return isinstance(operand, Layout) and not operand.ndim and operand.device is devices.cpu is not plan.device
 
 
 def gather(operands: Sequence[Any]) -> tuple[list[Any], list[Any], bool]:

@@ -10,11 +10,12 @@ from rushlight.cuda import amp
 from rushlight.ops.constructors import tensor_type
 from rushlight.runtime import dtypes
 from rushlight.runtime.allocator import OutOfMemoryError
+from rushlight.runtime.cuda import driver
 
 
 def is_available() -> bool:
-    """False: no GPU can be used."""
-    return False
+    """Whether a GPU can be used."""
+    return driver.count() > 0
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
@@ -23,8 +24,8 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 
 def device_count() -> int:
-    """Zero."""
-    return 0
+    """How many GPUs can be used."""
+    return driver.count()
 
 
 def memory_allocated(device: Any = None) -> int:

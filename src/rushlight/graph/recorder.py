@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core.modes import intercepted, thread
-from rushlight.core.primitive import Primitive, describe, has_history
+from rushlight.core.primitive import Plan, Primitive, describe, has_history
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.graph.origins import Origin, locate
 from rushlight.graph.program import Program
@@ -191,7 +191,7 @@ class Recorder:
         entry = self.entry.next.get(key)
         if entry is None:
             plan = primitive.outline(describe(operands), attributes, targets[0]._layout if targets else None)
-            if plan.device is devices.meta:
+            if any(each.device is not devices.cpu for each in (plan, *operands) if isinstance(each, (Plan, Tensor))):
                 return None, False
             entry = plans.remember(self.entry.next, key, Entry(self.entry))
             entry.primitive, entry.attributes, entry.places, entry.targets = primitive, attributes, places, len(targets)

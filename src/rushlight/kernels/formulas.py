@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from rushlight.codegen import Type, Value, float64, int64
+from rushlight.codegen import Type, Value, float64, int64, select
 from rushlight.codegen.types import complex128
 from rushlight.runtime.layouts import Layout, collapse
 
@@ -57,6 +57,10 @@ class Fold(NamedTuple):
 
 def unchanged(value: Value) -> Value:
     return value
+
+
+def within_band(value: Value, lowest: Value, highest: Value, *, position: Value) -> Value:
+    return select((position >= lowest) & (position <= highest), value, 0)
 
 
 def _wide_zero(type: Type) -> list[tuple[float, Type]]:

@@ -15,6 +15,7 @@ from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor, allocate
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import Described, Formula
+from rushlight.kernels.temporaries import plan_copy
 from rushlight.ops.base import Number, attach, function, method, operator, repeatable
 from rushlight.ops.formats import contiguous_format, formatted, memory_format, preserve_format
 from rushlight.runtime import devices, dtypes
@@ -29,8 +30,8 @@ def _same(value: Value) -> Value:
 
 
 def _plan_copy(kernels: Kernels, target: Layout, source: Described) -> Run:
-    if isinstance(source, Layout) and source.dtype is target.dtype:
-        return kernels.copy.plan(target, source)
+    if isinstance(source, Layout) and (source.dtype is target.dtype or source.device is not target.device):
+        return plan_copy(target, source)
     return kernels.pointwise.plan(Formula(_same, (target.dtype.element.computed,)), [target], [source])
 
 
@@ -238,7 +239,9 @@ def to(
             device = argument
     own = input._layout
     dtype = own.dtype if dtype is None or dtype is own.dtype else dtypes.resolve(dtype)
-    device = own.device if device is None else devices.resolve(device)
+    given, device = device, own.device if device is None else devices.resolve(device)
+    if device.index is not None and given is not None and given is not device:
+        thread.has_read_data = True  # "cuda" is whichever GPU is current, so this call is not to be replayed
     if dtype is own.dtype and device is own.device and not copy and _is_in_format(input, memory_format):
         return input
     if own.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:

@@ -35,7 +35,9 @@ def item(input: Tensor) -> Any:
     if layout.numel != 1:
         raise RuntimeError(f"a Tensor with {layout.numel} elements cannot be converted to Scalar")
     if layout.device is not devices.cpu:
-        raise RuntimeError("a meta tensor has no value")
+        if layout.device is devices.meta:
+            raise RuntimeError("a meta tensor has no value")
+        return item(input.detach().cpu())
     thread.has_read_data = True
     if layout.dtype in _READERS:
         return _READERS[layout.dtype](input._storage.address + input._offset).value
@@ -72,16 +74,18 @@ def borrowed_array(input: Tensor) -> Any:
     import numpy as np
 
     if input._layout.device is not devices.cpu:
-        raise TypeError(f"can't convert {input.device} device type tensor to numpy: it has no data on the host")
+        raise TypeError(f"can't convert {input.device} device type tensor to numpy. Use Tensor.cpu() to copy it first")
     thread.has_read_data = True
     return np.asarray(_Exported(input))
 
 
 @method
 def numpy(input: Tensor, *, force: bool = False) -> Any:
-    """A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."""
+    """A NumPy array that shares this tensor's memory. `force` allows a tensor with history, or on a GPU."""
     if input.requires_grad and not force:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
+    if force and input.is_cuda:
+        input = input.detach().cpu()
     array = borrowed_array(input)
     input._storage.expose()
     return array
@@ -92,8 +96,8 @@ def tolist(input: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
     if input.is_meta and input.numel():
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
-    if input.dtype not in _READERS:
-        input = input.detach().to(dtypes.BY_NAME[input.dtype.element.computed.name])
+    if input.dtype not in _READERS or input.is_cuda:
+        input = input.detach().to(devices.cpu, dtypes.BY_NAME[input.dtype.element.computed.name])
     return borrowed_array(input).tolist()
 
 

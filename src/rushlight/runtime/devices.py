@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import threading
 from typing import Any, TypeAlias
+
+from rushlight.runtime.cuda import driver
 
 _TYPES = ("cpu", "cuda", "hip", "hpu", "ipu", "lazy", "meta", "mps", "mtia", "privateuseone", "vulkan", "xla", "xpu")
 
@@ -59,6 +62,8 @@ class device:
 DeviceLike: TypeAlias = device | str | int | None
 cpu, meta = device("cpu"), device("meta")
 _AVAILABLE = {"cpu": cpu, "meta": meta}
+_gpus: dict[int, device] = {}
+_parsed = functools.lru_cache(64)(device)
 
 
 class _Defaults(threading.local):
@@ -76,10 +81,14 @@ def resolve(given: DeviceLike) -> device:
     if given is cpu:
         return cpu
     name: Any = given.type if isinstance(given, device) else given
-    found = _AVAILABLE.get(name) or _AVAILABLE.get(device(given).type)
-    if found is None:
-        raise RuntimeError(f"the {device(given)} device is not available: rushlight has the cpu and meta devices")
-    return found
+    if name in _AVAILABLE:
+        return _AVAILABLE[name]
+    asked = given if isinstance(given, device) else _parsed(given)
+    if asked.type == "cuda":
+        return _gpus.get(index := driver.gpu(asked.index).index) or _gpus.setdefault(index, device("cuda", index))
+    if asked.type not in _AVAILABLE:
+        raise RuntimeError(f"the {asked} device is not available: rushlight has the cpu, cuda and meta devices")
+    return _AVAILABLE[asked.type]
 
 
 def get_default_device() -> device:

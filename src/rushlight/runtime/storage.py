@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight.runtime import devices
 from rushlight.runtime.allocator import bin_for
+from rushlight.runtime.cuda import driver, transfers
 
 
 def _keep(address: int) -> None:
@@ -57,13 +58,24 @@ class Storage:
         # The default would copy the address, and two storages would then free one block.
         if self.device is devices.meta:
             return Storage.on, (self.device, self.nbytes)
+        if self.device is not devices.cpu:
+            return Storage.copy_on, (self.copy_on(devices.cpu), self.device)
         return Storage.holding, (self.memory().tobytes(),)
 
     def __deepcopy__(self, memo: Any) -> Storage:
-        copy = Storage.on(self.device, self.nbytes)
-        if self.device is devices.cpu:
-            ctypes.memmove(copy.address, self.address, self.nbytes)
+        return self.copy_on(self.device)
+
+    def copy_on(self, device: devices.DeviceLike) -> Storage:
+        """The same bytes in new memory."""
+        copy = Storage.on(devices.resolve(device), self.nbytes)
+        self._copy_into(copy, self.nbytes)
         return copy
+
+    def _copy_into(self, other: Storage, nbytes: int) -> None:
+        if self.device is other.device is devices.cpu:
+            ctypes.memmove(other.address, self.address, nbytes)
+        elif devices.meta not in (self.device, other.device):
+            transfers.copy(other.device.index, self.device.index, nbytes, other.address, self.address)
 
     @staticmethod
     def on(device: devices.device, nbytes: int) -> Storage:
@@ -72,6 +84,9 @@ class Storage:
             return Storage(nbytes)
         storage = Storage.__new__(Storage)
         storage.nbytes, storage.device = nbytes, device
+        if device is not devices.meta:
+            gpu = driver.gpu(device.index)
+            storage.address, storage.release = gpu.take(nbytes), gpu.give
         return storage
 
     @staticmethod
@@ -101,7 +116,7 @@ class Storage:
     def memory(self) -> memoryview:
         """The bytes, valid while this storage lives and keeps its size."""
         if self.device is not devices.cpu:
-            raise NotImplementedError(f"cannot read the data of a tensor on the {self.device} device, which has none")
+            raise NotImplementedError(f"cannot read the data of a tensor on the {self.device} device from the host")
         self.settle()
         return memoryview((ctypes.c_char * self.nbytes).from_address(self.address)).cast("B")
 
@@ -121,8 +136,7 @@ class Storage:
     def move_to(self, other: Storage) -> None:
         """Copy the contents into the memory of a storage that is at least as large, and swap memory with it."""
         self.settle()
-        if self.device is devices.cpu:
-            ctypes.memmove(other.address, self.address, self.capacity)
+        self._copy_into(other, self.capacity)
         for name in ("address", "arena", "owner", "readonly", "release"):
             mine = getattr(self, name)
             setattr(self, name, getattr(other, name))

@@ -7,11 +7,9 @@ from rushlight.kernels.cpu import pointwise
 from rushlight.kernels.cpu.iteration import GRAIN, Axes, ceiling, collapse, divide, even_block, table_of
 from rushlight.kernels.cpu.packing import gather_lanes
 from rushlight.kernels.formulas import Described, Formula, unchanged
-from rushlight.runtime import dtypes
+from rushlight.kernels.operands import as_bits
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
-
-_BITS = {1: dtypes.int8, 2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64, 16: dtypes.complex128}
 
 
 class Transposition(Record):
@@ -60,6 +58,5 @@ def plan(target: Layout, source: Described) -> Run:
     if isinstance(source, Layout) and source.dtype is target.dtype:
         if target.dtype.itemsize in (4, 8) and (run := _plan_transposition(target, source)):
             return run
-        bits = _BITS[target.dtype.itemsize]
-        target, source = (Layout(each.shape, each.strides, bits, each.device) for each in (target, source))
+        target, source = as_bits(target), as_bits(source)
     return pointwise.plan(Formula(unchanged, (target.dtype.element.computed,)), [target], [source])

@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight.kernels.cpu import butterflies
 from rushlight.kernels.cpu.arrays import viewer
-from rushlight.kernels.cpu.temporaries import through_copies
+from rushlight.kernels.temporaries import through_copies
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage

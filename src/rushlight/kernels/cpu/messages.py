@@ -45,8 +45,8 @@ from rushlight.codegen import (
 )
 from rushlight.kernels.cpu.grouping import checked, row_holding
 from rushlight.kernels.cpu.iteration import GRAIN, Axis, ceiling, collapse, divide
-from rushlight.kernels.cpu.temporaries import through_copies
 from rushlight.kernels.messages import BAD_SOURCE, BAD_TARGET, Expression, Role, evaluate
+from rushlight.kernels.temporaries import through_copies
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight.codegen import Arguments, Index, Span, Type, Value, int64, kernel, loop, pick, select, vector_lanes
+from rushlight.codegen import Arguments, Index, Span, Type, int64, kernel, loop, pick, vector_lanes
 from rushlight.kernels.cpu import copy
 from rushlight.kernels.cpu.iteration import POSITION, Stream, Tiling, collapse, rows, tile
 from rushlight.kernels.cpu.pointwise import strided
-from rushlight.kernels.formulas import Described, Formula, unchanged
+from rushlight.kernels.formulas import Described, Formula, unchanged, within_band
+from rushlight.kernels.operands import as_bits
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
 _SHORT = 4
-
-
-def _bits(layout: Layout) -> Layout:
-    return Layout(layout.shape, layout.strides, copy._BITS[layout.dtype.itemsize], layout.device)
 
 
 def _plan(formula: Formula, target: Layout, operands: Sequence[Described], strides: Sequence[Sequence[int]]) -> Run:
@@ -58,7 +55,7 @@ def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
     is_short = bool(outer) and inner.size <= _SHORT
     if not is_short and inner.strides[0] == 1 and min(source_strides, default=0) >= 0:
         return copy.plan(target, target.viewed(target.shape, source_strides))
-    bits = _bits(target)
+    bits = as_bits(target)
     if not is_short and inner.strides == (1, 1):
         return _plan(Formula(unchanged, (bits.dtype.element,)), bits, [bits], [source_strides])
     if not is_short and inner.strides == (1, -1):
@@ -67,12 +64,8 @@ def plan_copy(target: Layout, source_strides: Sequence[int]) -> Run:
     return prepare(one_by_one, *tile(axes), *inner.strides, type=bits.dtype.element, count=count)
 
 
-def _between(value: Value, lowest: Value, highest: Value, *, position: Value) -> Value:
-    return select((position >= lowest) & (position <= highest), value, 0)
-
-
 def plan_band(target: Layout, source: Layout) -> Run:
     """Zero all but some diagonals. The run takes the two addresses, then the lowest and highest diagonal to keep."""
-    target, source, outer = _bits(target), _bits(source), (0,) * (target.ndim - 2)
-    formula, none = Formula(_between, (target.dtype.element, int64, int64)), (*outer, 0, 0)
+    target, source, outer = as_bits(target), as_bits(source), (0,) * (target.ndim - 2)
+    formula, none = Formula(within_band, (target.dtype.element, int64, int64)), (*outer, 0, 0)
     return _plan(formula, target, [source, int, int], [source.strides, none, none, (*outer, -1, 1)])

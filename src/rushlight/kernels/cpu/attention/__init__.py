@@ -14,7 +14,7 @@ from rushlight.codegen import Table, vector_lanes
 from rushlight.kernels.cpu.attention import blocks, decoding
 from rushlight.kernels.cpu.attention.heads import Heads, Masking
 from rushlight.kernels.cpu.iteration import Axis, collapse, table_of
-from rushlight.kernels.cpu.temporaries import computed, summing_parts, through_copies
+from rushlight.kernels.temporaries import computed, summing_parts, through_copies
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout

@@ -14,8 +14,8 @@ from rushlight.kernels.cpu import copy, epilogue
 from rushlight.kernels.cpu.convolution import depthwise, direct, weight_gradient, winograd
 from rushlight.kernels.cpu.convolution.geometry import Problem, strides_of
 from rushlight.kernels.cpu.convolution.weights import Method, Packing
-from rushlight.kernels.cpu.temporaries import computed, through_copies
 from rushlight.kernels.formulas import Window
+from rushlight.kernels.temporaries import computed, through_copies
 from rushlight.runtime.launch import Preparable, Run
 from rushlight.runtime.layouts import Layout
 

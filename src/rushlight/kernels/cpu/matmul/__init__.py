@@ -9,8 +9,8 @@ from rushlight.kernels.cpu import copy, reduce
 from rushlight.kernels.cpu.epilogue import afterwards
 from rushlight.kernels.cpu.matmul import dots, sweeps, tiled, tiny
 from rushlight.kernels.cpu.matmul.shares import Product
-from rushlight.kernels.cpu.temporaries import computed, summing_parts, through_copies
 from rushlight.kernels.formulas import SUM, Formula, unchanged
+from rushlight.kernels.temporaries import computed, summing_parts, through_copies
 from rushlight.runtime.launch import Preparable, Run
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage

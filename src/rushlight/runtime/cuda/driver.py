@@ -1,0 +1,123 @@
+"""Finding the GPUs, and each one's memory and current stream."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import os
+import threading
+from typing import Any
+
+from rushlight.runtime.allocator import OutOfMemoryError
+
+_gpus: dict[int, Gpu] = {}
+_is_forked = False
+
+
+class _Thread(threading.local):
+    index = 0  # of the GPU that "cuda" means
+    capture: Any = None  # the CUDA graph that this thread's launches go into
+
+
+current = _Thread()
+
+
+@functools.cache
+def _search() -> tuple[int, str]:
+    """How many GPUs there are, and what is missing if there is none."""
+    try:
+        import cupy
+    except ImportError:
+        return 0, 'CuPy is not installed: install rushlight with its "cuda" extra'
+    try:
+        return cupy.cuda.runtime.getDeviceCount(), "the driver finds no GPU"
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        return 0, f"no NVIDIA GPU and driver can be used ({error})"
+
+
+def count() -> int:
+    return _search()[0]
+
+
+def is_initialised() -> bool:
+    return bool(_gpus)
+
+
+def gpu(index: int | None = None) -> Gpu:
+    """The GPU of this number, or this thread's current one."""
+    index = current.index if index is None else index
+    if index not in _gpus:
+        if _is_forked:
+            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess: use the 'spawn' start method")
+        if not count():
+            raise RuntimeError(f"the cuda device is not available: {_search()[1]}")
+        if not 0 <= index < count():
+            raise RuntimeError(f"invalid device ordinal: there is no cuda:{index} among {count()} GPUs")
+        _gpus.setdefault(index, Gpu(index))
+    return _gpus[index]
+
+
+class Gpu:
+    """One GPU. Its memory comes from CuPy's pool, which reuses a block only on the stream that it was taken on."""
+
+    def __init__(self, index: int) -> None:
+        import cupy
+
+        self.index, self.cupy, self.runtime = index, cupy, cupy.cuda.runtime
+        self.pool = cupy.get_default_memory_pool()
+        self.blocks: dict[int, Any] = {}
+        self.allocated = self.peak = self.peak_reserved = 0
+        self._set_device, self._current_stream = self.runtime.setDevice, cupy.cuda.get_current_stream
+
+    def stream(self) -> Any:
+        """Make this the GPU that calls of CUDA go to, and return this thread's current stream on it."""
+        self._set_device(self.index)
+        return self._current_stream(self.index)
+
+    def take(self, nbytes: int) -> int:
+        """Uninitialised memory, aligned to at least 256 bytes."""
+        if not nbytes:
+            return 0
+        self._set_device(self.index)
+        block = self._allocate(nbytes)
+        if current.capture is not None:
+            current.capture.keep(block)
+        self.blocks[block.ptr] = block
+        self.allocated += block.mem.size
+        if self.allocated > self.peak:
+            self.peak, self.peak_reserved = self.allocated, max(self.peak_reserved, self.pool.total_bytes())
+        return block.ptr
+
+    def give(self, address: int) -> None:
+        if address:
+            self.allocated -= self.blocks.pop(address).mem.size
+
+    def _allocate(self, nbytes: int, is_retry: bool = False) -> Any:
+        try:
+            return self.pool.malloc(nbytes)
+        except self.cupy.cuda.memory.OutOfMemoryError:
+            if is_retry:
+                free, total = self.runtime.memGetInfo()
+                raise OutOfMemoryError(
+                    f"CUDA out of memory. Tried to allocate {nbytes} bytes. GPU {self.index} has {total} bytes, of "
+                    f"which {free} are free and {self.allocated} are in tensors"
+                ) from None
+        gc.collect()
+        return self._allocate(nbytes, is_retry=True)
+
+
+def _disown() -> None:
+    """A CUDA context does not survive `fork`, so a child must neither use the parent's nor free what is in it."""
+    global _is_forked
+    _is_forked = _is_forked or bool(_gpus)
+    for each in _gpus.values():
+        each._set_device, each.blocks = gpu, _Kept(each.blocks)  # so that a plan made earlier raises too
+    _gpus.clear()
+
+
+class _Kept(dict[int, Any]):
+    def pop(self, address: int) -> Any:  # type: ignore[override]
+        return self[address]
+
+
+os.register_at_fork(after_in_child=_disown)

@@ -1,0 +1,41 @@
+import emulated_gpus as gpus
+
+from cupy.cuda.stream import get_current_stream
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class PooledMemory:
+    """It ceases to exist when its stream gets to where it was dropped, as from there on the pool may reuse it."""
+
+    def __init__(self, size):
+        self.ptr, self.size, self.device_id = gpus.allocate(size), -(-size // 512) * 512, gpus.current.device
+        self._work = gpus.queue(get_current_stream().ptr).work
+        gpus.used[self.device_id] += self.size
+
+    def __del__(self, used=gpus.used, free=gpus.free):
+        used[self.device_id] -= self.size
+        self._work.append(lambda address=self.ptr: free(address))
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
+
+
+class MemoryPool:
+    def malloc(self, size):
+        if gpus.used[gpus.current.device] + size > gpus.CAPACITY:
+            raise OutOfMemoryError(size)
+        return MemoryPointer(PooledMemory(size), 0)
+
+    def used_bytes(self):
+        return gpus.used[gpus.current.device]
+
+    def total_bytes(self):
+        return self.used_bytes()
+
+    def free_all_blocks(self, stream=None):
+        gpus.finish(gpus.current.device)
