@@ -987,7 +987,7 @@ class TensorMethods:
     def numel(self) -> builtins.int:
         'The number of elements.'
     def numpy(self, *, force: builtins.bool = ...) -> typing.Any:
-        "A NumPy array that shares this tensor's memory. `force` allows a tensor that requires a gradient."
+        "A NumPy array that shares this tensor's memory. `force` allows a tensor with history, or on a GPU."
     def orgqr(self, input2: Tensor) -> Tensor:
         'The first columns of the product of the Householder reflectors in `input`, whose factors are `input2`.'
     def ormqr(self, input2: Tensor, input3: Tensor, left: builtins.bool = ..., transpose: builtins.bool = ...) -> Tensor:
