@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
+import os
+import threading
 from typing import Any
 
 from rushlight.codegen.targets import Target, host_target
@@ -11,42 +14,87 @@ from rushlight.codegen.targets import Target, host_target
 # Compiled code stays for the life of the process: a worker thread may be inside it.
 _libraries: list[Any] = []
 _library_numbers = itertools.count()
+_cores = threading.Semaphore(os.cpu_count() or 1)
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
+def _llvm_target(architecture: str) -> Any:
     from llvmlite import binding
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    triple = "-".join([target.architecture, *binding.get_process_triple().split("-")[1:]])
-    return binding.Target.from_triple(triple).create_target_machine(
-        cpu=target.llvm_cpu, opt=2, reloc="pic", codemodel="small"
-    )
+    return binding.Target.from_triple("-".join([architecture, *binding.get_process_triple().split("-")[1:]]))
 
 
-def optimised(source: str, machine: Any) -> Any:
+def _machine(target: Target) -> Any:
+    family = _llvm_target(target.architecture)
+    return family.create_target_machine(cpu=target.llvm_cpu, opt=2, reloc="pic", codemodel="small")
+
+
+def _parsed(source: str, machine: Any, context: Any = None) -> Any:
     from llvmlite import binding
 
-    module = binding.parse_assembly(source)
+    module = binding.parse_assembly(source, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
+    return module
+
+
+def _tuning() -> Any:
+    from llvmlite import binding
+
     # Kernels are vectorised and unrolled as written, so the heavier pipelines would only add compile time.
     options = binding.create_pipeline_tuning_options(speed_level=1)
     options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
-    with binding.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+    return options
+
+
+def optimised(source: str, machine: Any) -> Any:
+    """A module after the whole pipeline, for a back end that adds passes of its own to it."""
+    from llvmlite import binding
+
+    module = _parsed(source, machine)
+    with binding.create_pass_builder(machine, _tuning()) as builder, builder.getModulePassManager() as passes:
         passes.run(module, builder)
     return module
 
 
+class Translation:
+    """One function on its way to machine code. It shares nothing with any other, so each may have a thread."""
+
+    def __init__(self, source: str, target: Target) -> None:
+        from llvmlite import binding
+
+        self.machine, self.context = _machine(target), binding.create_context()
+        self.module, self.options = _parsed(source, self.machine, self.context), _tuning()
+        self.builder = binding.create_pass_builder(self.machine, options)
+        self.passes = self.builder.getFunctionPassManager()
+        self.function = next(each for each in self.module.functions if not each.is_declaration)
+
+    def finish(self, as_object: bool = True) -> bytes:
+        from llvmlite.binding import ffi
+
+        # llvmlite has one lock around all of LLVM, for the sake of its global context. The two long calls go round it.
+        library = ffi.lib
+        # Nothing is left for the collector, which could take that lock during a fork.
+        with self.machine, self.context, self.module, self.options, self.builder, self.passes:
+            with _cores, ffi.OutputString() as error:
+                library.LLVMPY_RunNewFunctionPassManager._cfn(self.passes, self.function, self.builder)
+                code = library.LLVMPY_TargetMachineEmitToMemory._cfn(self.machine, self.module, int(as_object), error)
+                if not code:
+                    raise RuntimeError(str(error))
+            try:
+                return ctypes.string_at(library.LLVMPY_GetBufferStart(code), library.LLVMPY_GetBufferSize(code))
+            finally:
+                library.LLVMPY_DisposeMemoryBuffer(code)
+
+
 def object_code(source: str, target: Target) -> bytes:
-    with optimised(source, _machine(target)) as module:
-        return _machine(target).emit_object(module)
+    return Translation(source, target).finish()
 
 
 def assembly(source: str, target: Target) -> str:
-    with optimised(source, _machine(target)) as module:
-        return _machine(target).emit_assembly(module)
+    return Translation(source, target).finish(as_object=False).decode()
 
 
 @functools.cache

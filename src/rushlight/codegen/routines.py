@@ -1,7 +1,8 @@
 """Kernels and subroutines: Python functions that are traced, compiled, cached and linked on first use.
 
 Positional parameters are the arguments at run time, typed by their annotations. Keyword-only parameters are fixed
-when compiling, and each combination of their values is compiled separately.
+when compiling, and each combination of their values is compiled separately. LLVM works on other threads while the next
+routine is traced, and a launch waits for all that it has been given.
 """
 
 from __future__ import annotations
@@ -10,12 +11,12 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from rushlight.codegen import cache, cpu
 from rushlight.codegen.fingerprint import fingerprint
 from rushlight.codegen.memory import Pointer
-from rushlight.codegen.parameters import POINTEES, Arguments, Record
+from rushlight.codegen.parameters import POINTEES, Arguments, Record, Table
 from rushlight.codegen.targets import Target, host_target
 from rushlight.codegen.tracing import emitter, emitting, target
 from rushlight.codegen.types import Type, float64, int64, uint8
@@ -25,11 +26,42 @@ from rushlight.codegen.values import Value, Variable, constant, index
 HEADER_WORDS = 4
 
 
-class Compiled(NamedTuple):
-    """A function linked into this process. `signature` has a letter per argument: `i` or `f`."""
+class Compiled:
+    """A function of this process. `signature` has a letter per argument: `i` or `f`.
 
-    address: int
-    signature: str
+    Asking for its `address` may wait for LLVM. The word at `cell` holds it by the time that any launch starts.
+    """
+
+    def __init__(self, signature: str) -> None:
+        self.signature, self.cell = signature, Table([0])
+
+    @property
+    def address(self) -> int:
+        if not self.cell.words[0]:
+            link_pending()
+        if not self.cell.words[0]:
+            raise RuntimeError("this kernel has already failed to compile")
+        return self.cell.words[0]
+
+
+class _Pending(threading.Thread):
+    """Turns a traced routine into an entry of the cache."""
+
+    def __init__(self, key: str, name: str, source: str, signature: str, callees: tuple[str, ...]) -> None:
+        super().__init__(name=name, daemon=False)
+        self.key, self.entry = key, cache.Entry(signature, callees, b"")
+        self.translation, self.error = cpu.Translation(source, host_target()), None
+        try:
+            self.start()
+        except RuntimeError:  # no thread can be had, as when Python is shutting down
+            self.run()
+
+    def run(self) -> None:
+        try:
+            self.entry = self.entry._replace(code=self.translation.finish())
+            cache.write(self.key, self.entry)
+        except Exception as error:
+            self.error = error  # type: ignore[assignment]
 
 
 class _Watching(threading.local):
@@ -40,10 +72,33 @@ class _Watching(threading.local):
 
 watching = _Watching()
 linked: dict[str, Compiled] = {}
+_pending: list[_Pending] = []  # callees come before their callers
+any_pending = Table([0])
 compiling = threading.RLock()
-# Forking waits for a compilation in progress, so that the child never inherits LLVM in mid-step.
+
+
+def link_pending() -> None:
+    """Wait for LLVM, and fill in every cell."""
+    with compiling:
+        while _pending:
+            with watching.around(_pending[0].name):
+                if _pending[0].is_alive():
+                    _pending[0].join()
+                done = _pending.pop(0)
+                if done.error is not None:
+                    raise done.error
+                _link(done.key, done.entry)
+        any_pending.words[0] = 0
+
+
+def _before_fork() -> None:
+    """The child must never inherit LLVM in mid-step."""
+    compiling.acquire()
+    link_pending()
+
+
 os.register_at_fork(
-    before=compiling.acquire,
+    before=_before_fork,
     after_in_parent=compiling.release,
     after_in_child=compiling._at_fork_reinit,  # type: ignore[attr-defined]
 )
@@ -58,7 +113,8 @@ def _link(key: str, entry: cache.Entry | None) -> Compiled | None:
         if found is None:
             return None
         imports[callee] = found.address
-    linked[key] = Compiled(cpu.link(entry.code, key, imports), entry.signature)
+    address = cpu.link(entry.code, key, imports)
+    linked.setdefault(key, Compiled(entry.signature)).cell.words[0] = address
     return linked[key]
 
 
@@ -74,6 +130,12 @@ class Routine:
 
     def compile(self, **fixed: Any) -> Compiled:
         """The function for these fixed parameters: from this process, from the disk cache, or from LLVM."""
+        compiled = self.start(**fixed)
+        compiled.address  # noqa: B018
+        return compiled
+
+    def start(self, **fixed: Any) -> Compiled:
+        """`compile` without waiting for LLVM."""
         return linked[self._key(fixed)]
 
     def object_code(self, target: Target, /, **fixed: Any) -> bytes:
@@ -94,9 +156,9 @@ class Routine:
                 key = f"{self.name}_{fingerprint(type(self), self.__wrapped__, sorted(variant), host_target())}"
                 if key not in linked and _link(key, cache.read(key)) is None:
                     source, signature, callees = self._trace(key, host_target(), fixed)
-                    entry = cache.Entry(signature, callees, cpu.object_code(source, host_target()))
-                    _link(key, entry)
-                    cache.write(key, entry)
+                    any_pending.words[0] = 1
+                    _pending.append(_Pending(key, self.name, source, signature, callees))
+                    linked[key] = Compiled(signature)
                 self.variants[variant] = key
         return self.variants[variant]
 

@@ -42,3 +42,8 @@ def call_c(function: str | Value, result: Type, *arguments: Operand | Pointer) -
     if isinstance(function, str):
         return Value(into.call(function, into.type(result), passed), result)
     return Value(into.call_address(function.ir, into.type(result), passed), result)
+
+
+def call_cell(cell: Value, *arguments: Operand | Pointer) -> Value:
+    """Call a subroutine that the planner has chosen, given its `Compiled.cell`."""
+    return call_c(Pointer.at(cell, int64)[0], int64, *arguments)

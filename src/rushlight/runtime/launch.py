@@ -24,7 +24,7 @@ from rushlight.codegen import (
     subroutine,
     when,
 )
-from rushlight.codegen.routines import HEADER_WORDS, Compiled
+from rushlight.codegen.routines import HEADER_WORDS, Compiled, any_pending, link_pending
 from rushlight.codegen.system import call_c
 from rushlight.runtime import pool
 from rushlight.runtime.allocator import HUGE_PAGE, LARGE
@@ -52,14 +52,20 @@ class Preparable:
 
 _MOST_WORDS = 256
 _METH_FASTCALL = 0x80
-_POOL, _ENTRY, _NONE, _COUNT, _IS_REAL = range(5)
+_POOL, _CELL, _ANY_PENDING, _LINK_PENDING, _NONE, _COUNT, _IS_REAL = range(7)
 
 
 @subroutine
 def _trampoline(self: Index, objects: Indices, count: Index) -> Value:
     """A METH_FASTCALL function. `self` is the address of the kernel's description; None counts as zero."""
     description = Pointer.at(call_c("PyLong_AsLong", int64, self), int64)
-    with when(count != description[_COUNT]):
+    with when(Pointer.at(description[_ANY_PENDING], int64)[0] != 0):
+        nothing = call_c("PyObject_CallNoArgs", int64, description[_LINK_PENDING])
+        with when(nothing == 0):
+            leave(0)
+        call_c("Py_DecRef", int32, nothing)
+    entry = Pointer.at(description[_CELL], int64)[0]
+    with when((count != description[_COUNT]) | (entry == 0)):
         call_c("PyErr_BadArgument", int32)
         leave(0)
     words = local_array(int64, _MOST_WORDS)
@@ -73,9 +79,9 @@ def _trampoline(self: Index, objects: Indices, count: Index) -> Value:
                     leave(0)
                 words.cast(type)[position] = number
     with when(words[1] == 0):  # brief, and so not worth releasing the GIL for
-        leave(call_c("PyLong_FromLong", int64, call_c(description[_ENTRY], int64, words, 0, 0)))
+        leave(call_c("PyLong_FromLong", int64, call_c(entry, int64, words, 0, 0)))
     thread = call_c("PyEval_SaveThread", int64)
-    status = pool.run_tasks(Pointer.at(description[_POOL], int64), description[_ENTRY], words)
+    status = pool.run_tasks(Pointer.at(description[_POOL], int64), entry, words)
     call_c("PyEval_RestoreThread", int32, thread)
     return call_c("PyLong_FromLong", int64, status)
 
@@ -94,7 +100,7 @@ def _callable(compiled: Compiled) -> Run:
     if len(kinds) > _MOST_WORDS:
         raise RuntimeError(f"a kernel takes at most {_MOST_WORDS - HEADER_WORDS} arguments")
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    description = Table([pool.address(), compiled.address, id(None), len(kinds), *kinds])
+    description = Table([pool.address(), compiled.cell, any_pending, id(link_pending), id(None), len(kinds), *kinds])
     return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(_method_definition(), description, None)
 
 
@@ -103,7 +109,7 @@ def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fi
 
     `scratch` is the bytes of private memory that each thread needs; `fixed` are the compile-time parameters.
     """
-    function = _callable(kernel.compile(**fixed))
+    function = _callable(kernel.start(**fixed))
     if not tasks:
         return nothing
     if not scratch:
@@ -121,7 +127,7 @@ def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fi
 
 def prepare_brief(kernel: Kernel, /, *leading: Any, **fixed: Any) -> Run:
     """`prepare` for a single task that takes only microseconds."""
-    return functools.partial(_callable(kernel.compile(**fixed)), None, None, None, None, *leading)
+    return functools.partial(_callable(kernel.start(**fixed)), None, None, None, None, *leading)
 
 
 def nothing(*arguments: Any) -> None:

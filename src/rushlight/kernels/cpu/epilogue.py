@@ -1,6 +1,6 @@
 """Elementwise work done on a heavy kernel's result, block by block, while each block is still in the cache.
 
-The heavy kernel takes the address of an epilogue: a subroutine's entry and then its arguments. So neither has to be
+The heavy kernel takes the address of an epilogue: a subroutine's cell and then its arguments. So neither has to be
 compiled again for the other.
 """
 
@@ -21,7 +21,6 @@ from rushlight.codegen import (
     Variable,
     at_most,
     index,
-    int64,
     kernel,
     loop,
     repeat_while,
@@ -30,7 +29,7 @@ from rushlight.codegen import (
     task,
     when,
 )
-from rushlight.codegen.system import call_c
+from rushlight.codegen.system import call_cell
 from rushlight.kernels.cpu.iteration import GRAIN, POSITION, Axis, Port, Stream, ceiling, divide
 from rushlight.kernels.cpu.pointwise import apply
 from rushlight.kernels.cpu.tiles import LINE_BYTES
@@ -47,7 +46,7 @@ def finish(epilogue: Indices, offset: Operand, stride: Operand, rows: Operand, l
     A kernel says so exactly once for each element, and does not touch it again. A null epilogue does nothing.
     """
     with when(epilogue.address != 0):
-        call_c(epilogue[0], int64, epilogue + 1, offset, stride, rows, length)
+        call_cell(epilogue[0], epilogue + 1, offset, stride, rows, length)
 
 
 @subroutine
@@ -118,7 +117,7 @@ def plan(formula: Formula, outputs: Sequence[Layout], operands: Sequence[Describ
     streams = [Stream.of(each, axis, number, type) for number, (each, type) in enumerate(zip(everything, wanted))]
     position = formula.takes_position
     fixed = {"streams": (*streams, *[POSITION] * position), "periodic": (*periodic, *[False] * position)}
-    header = [_runs.compile(formula=formula, **fixed).address, *period]
+    header = [_runs.start(formula=formula, **fixed).cell, *period]
     reals = [number for number, stream in enumerate(streams) if stream.access == "real"]
 
     def bind(*arguments: Any) -> Table:

@@ -29,7 +29,7 @@ from rushlight.codegen import (
     task,
     when,
 )
-from rushlight.codegen.system import call_c
+from rushlight.codegen.system import call_cell
 from rushlight.kernels.cpu.convolution.bands import Band, Regions
 from rushlight.kernels.cpu.convolution.frames import Frame
 from rushlight.kernels.cpu.convolution.geometry import Problem
@@ -81,7 +81,7 @@ def spread_weights(work: Work, panels: Panels, spread: Pointer, weight: Pointer,
     depth = at_most(work.channel_block, work.channels - channel)
     _pack(panels, packed, weight, group, panel * work.width, channel, depth)
     for row, term in _rows(work):
-        call_c(work.of_weights, int64, spread + (task() * work.terms + term) * plane, plane, packed, depth, row)
+        call_cell(work.of_weights, spread + (task() * work.terms + term) * plane, plane, packed, depth, row)
 
 
 def _gather_band(
@@ -92,7 +92,7 @@ def _gather_band(
     for start, count in blocks(filters, frame.pixel_pitch):
         products, filter = (memory + (work.outputs + start), work.output_plane, work.width), first + start
         results = place(frame, band, out, filter, memory), work.target_corners, *steps
-        report(call_c(work.of_outputs, int64, *products, *results, band.windows, count, shifted(bias, filter)) != 0)
+        report(call_cell(work.of_outputs, *products, *results, band.windows, count, shifted(bias, filter)) != 0)
         unstage_pixels(frame, work, number, memory, out, filter, count, element=out.type)
 
 
@@ -143,7 +143,7 @@ def convolve(
                     packed.value, portion.value = (memory + work.packed).address, 0
                 for row, term in _rows(work):
                     planes, ahead = memory + work.weights, own + (size + row * portion.value)
-                    call_c(work.of_weights, int64, planes, plane, packed.value, depth, row)
+                    call_cell(work.of_weights, planes, plane, packed.value, depth, row)
                     bounds = row * work.row_products, (row + 1) * work.row_products
                     accumulate(*bounds, planes - term * plane, (ahead, portion.value))
         _gather_band(targets, work, number, out, bias, made + start, filters)
@@ -178,9 +178,9 @@ def _lay_out(work: Work, problem: Problem, tile: Tile) -> tuple[Frame, Frame, Re
     work.lead = (1 if tile.terms == tile.products else work.row_terms.members[1]) * work.weight_plane
     work.of_inputs = tile.compiled(transforms.spread, "inputs", element)
     work.of_outputs = tile.compiled(transforms.gather, "outputs", element)
-    work.of_weights = transforms.spread_filters.compile(
+    work.of_weights = transforms.spread_filters.start(
         element=element, width=work.width, parts=parts, across=across.taps
-    ).address
+    ).cell
     return sources, targets, regions
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.codegen import Field, Pointer, Type, blocks, int64, kernel, loop, report, scratch
-from rushlight.codegen.system import call_c
+from rushlight.codegen.system import call_cell
 from rushlight.kernels.cpu.convolution.bands import Band, Regions, Share, summing_parts
 from rushlight.kernels.cpu.convolution.frames import Frame
 from rushlight.kernels.cpu.convolution.geometry import Problem, grid
@@ -58,7 +58,7 @@ def weight_gradient(
     for start, count in blocks(own.channels, _TAP_CHANNELS):
         planes = sums + start * width, work.weight_plane, width
         filters = packed, work.filter_corners, work.row_taps * width, width
-        report(call_c(work.of_weights, int64, *planes, *filters, count, own.filters, 0) != 0)
+        report(call_cell(work.of_weights, *planes, *filters, count, own.filters, 0) != 0)
         places = Pointer.at(work.places, int64)
         lanes_to_rows(packed, places, target + start * taps, row, own.filters, count * taps, element=element)
 

@@ -32,7 +32,7 @@ from rushlight.codegen import (
     vector_lanes,
     when,
 )
-from rushlight.codegen.system import call_c
+from rushlight.codegen.system import call_cell
 from rushlight.kernels.cpu.convolution.geometry import Problem
 from rushlight.kernels.cpu.iteration import divide
 from rushlight.kernels.cpu.tiles import LINE_BYTES, TILE_ROWS, tile_vectors
@@ -63,8 +63,7 @@ class Products(Record):
         lengths = {each for count in counts for each in (min(count, most), count % most)}
         fixed: dict[str, Any] = {"element": problem.element, "panel": None if transposed else products.width}
         products.routines = Table(
-            _multiply.compile(length=length, **fixed).address if length in lengths else 0
-            for length in range(1, most + 1)
+            _multiply.start(length=length, **fixed).cell if length in lengths else 0 for length in range(1, most + 1)
         )
         return products
 
@@ -88,9 +87,7 @@ def multiply(
     for start, strips, length in ((0, whole, most), (whole * (most * lanes), at_most(rest, 1), rest)):
         with when(strips > 0):
             operands = out + start, left, right + start
-            call_c(
-                routines[length - 1], int64, products.pointer, first, last, *operands, rows, strips, depth, adds, *ahead
-            )
+            call_cell(routines[length - 1], products.pointer, first, last, *operands, rows, strips, depth, adds, *ahead)
 
 
 @subroutine

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rushlight.codegen import Field, Index, Pointer, Type, blocks, float32, int64, subroutine
-from rushlight.codegen.system import call_c
+from rushlight.codegen import Field, Index, Pointer, Type, blocks, float32, subroutine
+from rushlight.codegen.system import call_cell
 from rushlight.kernels import settings
 from rushlight.kernels.cpu.convolution.bands import Band, Summed
 from rushlight.kernels.cpu.convolution.frames import Cover, Frame
@@ -51,7 +51,7 @@ class Tile(NamedTuple):
 
     def compiled(self, transform: Any, matrix: str, element: Type) -> int:
         down, across = (getattr(each, matrix) for each in self)
-        return transform.compile(element=element, down=down, across=across).address
+        return transform.start(element=element, down=down, across=across).cell
 
     def counts(self, problem: Problem) -> tuple[int, int]:
         """The rows and columns of tiles in an image."""
@@ -158,4 +158,4 @@ def spread_band(
     tiles, steps = Band(work, number).windows, (frame.row_pitch, frame.pixel_pitch)
     for start, count in blocks(channels, frame.pixel_pitch):
         stage_pixels(frame, work, number, staged, tensor, first + start, count, element=element)
-        call_c(transform, int64, planes + start, plane, pitch, staged, corners, *steps, tiles, count)
+        call_cell(transform, planes + start, plane, pitch, staged, corners, *steps, tiles, count)
