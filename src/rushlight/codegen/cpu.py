@@ -67,7 +67,7 @@ class Translation:
 
         self.machine, self.context = _machine(target), binding.create_context()
         self.module, self.options = _parsed(source, self.machine, self.context), _tuning()
-        self.builder = binding.create_pass_builder(self.machine, options)
+        self.builder = binding.create_pass_builder(self.machine, self.options)
         self.passes = self.builder.getFunctionPassManager()
         self.function = next(each for each in self.module.functions if not each.is_declaration)
 
