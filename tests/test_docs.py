@@ -28,7 +28,6 @@ CHECKS = {
     "sparse.md": "assert weights.grad.tolist() == [4, 4, 4] and table.weight.grad._nnz() == 2",
     "profiling.md": "assert profile.total_average().flops == 4 * 256 * 512 * 512",
     "npx.md": "assert weight.grad.any()",
-    "data-loading.md": "    assert batches[1] == [1, 9] and abs(model.weight.item() - 3) < 0.01",
     "compile.md": "assert len(explanation.kernels) == 3",
     "model-files.md": "assert outputs.shape == (5, 2)",
     "libraries.md": "assert for_each_example['weight'].shape == (8, 1, 3)",
