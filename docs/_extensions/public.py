@@ -61,16 +61,16 @@ def _borrowed(module: ModuleType) -> set[str]:
 
 @functools.cache
 def names(module: ModuleType) -> dict[str, Any]:
-    """What a module offers: `__all__`, or else what it defines and what it imports only to pass on."""
-    if hasattr(module, "__all__"):
-        found = {name: getattr(module, name) for name in module.__all__}
-    else:
+    """`__all__`. A package, or a module without that, offers what it defines and what it imports only to pass on."""
+    found = {}
+    if hasattr(module, "__path__") or not hasattr(module, "__all__"):
         borrowed = set() if module is rushlight else _borrowed(module)
         # Names that arrive on first use are not in the namespace yet, but are imported for type checkers.
         lazy = {each.name for each in _imports(module) if "__getattr__" in vars(module) and hasattr(module, each.name)}
         lazy.update(*getattr(module, "_LAZY_MEMBERS", {}).values())
         found = {name: getattr(module, name) for name in {*dir(module), *lazy} - borrowed}
         found = {name: value for name, value in found.items() if is_ours(value) or not callable(value)}
+    found.update({name: getattr(module, name) for name in getattr(module, "__all__", ())})
     return {name: found[name] for name in sorted(found, key=str.lower) if _is_public(name, found[name])}
 
 
@@ -101,7 +101,8 @@ def members(cls: type, documented: Container[type]) -> dict[str, Any]:
         member = vars(owner)[name]
         if not (inspect.isroutine(member) or isinstance(member, property)):
             continue
-        if docstring(member) or not any(_declares(base, name) for base in described):
+        is_new = not any(_declares(base, name) for base in described)
+        if is_new or (docstring(member) and all(getattr(base, name, None) is not member for base in described)):
             found[name] = member
     return found
 

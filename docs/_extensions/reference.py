@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import inspect
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -17,9 +16,10 @@ from sphinx.application import Sphinx
 from sphinx.util import logging
 
 import rushlight
+from rushlight.kernel import maths
 
 logger = logging.getLogger(__name__)
-SECTIONS_FROM = 40  # names; a shorter page is one alphabetical list
+_EVIDENT_FROM = 20  # subclasses: that a layer is a `Module` goes without saying
 
 
 class _Text(str):
@@ -30,11 +30,8 @@ class _Text(str):
 
 
 def _annotation(annotation: Any) -> Any:
-    return _Text(getattr(annotation, "__forward_arg__", annotation)) if _is_text(annotation) else annotation
-
-
-def _is_text(annotation: Any) -> bool:
-    return isinstance(getattr(annotation, "__forward_arg__", annotation), str)
+    written = getattr(annotation, "__forward_arg__", annotation)
+    return _Text(written) if isinstance(written, str) else annotation
 
 
 def _default(value: Any) -> Any:
@@ -44,7 +41,7 @@ def _default(value: Any) -> Any:
 
 
 def signature(value: Any, *, bound: bool = False) -> str:
-    if inspect.isclass(value) and issubclass(value, enum.Enum):
+    if inspect.isclass(value) and (issubclass(value, enum.Enum) or value.__init__ is rushlight.nn.Module.__init__):
         return ""
     try:
         found = inspect.signature(value)
@@ -59,6 +56,10 @@ def signature(value: Any, *, bound: bool = False) -> str:
     return str(found.replace(parameters=parameters, return_annotation=result))
 
 
+def short(module: ModuleType) -> str:
+    return module.__name__.removeprefix("rushlight.")
+
+
 def directive(kind: str, head: str, body: str, fence: str = "````") -> str:
     return f"{fence}{{py:{kind}}} {head}\n\n{body}\n{fence}\n"
 
@@ -67,7 +68,7 @@ class Reference:
     """The pages' text, and the public names that lack a docstring."""
 
     def __init__(self) -> None:
-        self.offered = {module: public.own_names(module) for module in public.modules()}
+        self.offered = {module: public.own_names(module) for module in [*public.modules(), maths]}
         self.undocumented: dict[Any, str] = {}
         self.paths: dict[type, str] = {}
         for module, names in self.offered.items():
@@ -80,13 +81,13 @@ class Reference:
         yield "rushlight.Tensor", self.tensor_page()
         for module in shown:
             yield module.__name__, self.module_page(module)
-        rows = [f"| [`{each.__name__}`]({each.__name__}.md) | {self.summary(each)} |" for each in shown]
-        rows.insert(1, f"| [`rushlight.Tensor`](rushlight.Tensor.md) | {self.summary(rushlight.Tensor)} |")
-        entries = [f"{each.__name__.removeprefix('rushlight.')} <{each.__name__}>" for each in shown]
+        rows = [f"| [`{short(each)}`]({each.__name__}.md) | {self.summary(each)} |" for each in shown]
+        rows.insert(1, f"| [`Tensor`](rushlight.Tensor.md) | {self.summary(rushlight.Tensor)} |")
+        entries = [f"{short(each)} <{each.__name__}>" for each in shown]
         entries.insert(1, "Tensor <rushlight.Tensor>")
         table = "\n".join(["| Module | Holds |", "|---|---|", *rows])
         tree = "\n".join(["```{toctree}", ":hidden:", "", *entries, "```"])
-        yield "index", f"# API reference\n\n{table}\n\n{tree}\n"
+        yield "index", f"# API reference\n\nEach module is under `rushlight`.\n\n{table}\n\n{tree}\n"
 
     def text(self, value: Any, path: str) -> str:
         found = public.docstring(value)
@@ -99,42 +100,29 @@ class Reference:
 
     def module_page(self, module: ModuleType) -> str:
         name, offered = module.__name__, self.offered[module]
-        head = f"# {name}\n\n```{{py:currentmodule}} {name}\n```\n\n{self.text(module, name)}\n"
-        return "\n".join([head, *self.sections(offered, {each: self.entry(module, each) for each in offered})])
+        foreign = [each for each, value in offered.items() if callable(value) and not public.is_ours(value)]
+        parts = [f"# {name}\n\n```{{py:currentmodule}} {name}\n```\n\n{self.text(module, name)}\n"]
+        if foreign:
+            parts.append("From Python or other libraries: " + ", ".join(f"`{each}`" for each in foreign) + ".\n")
+        return "\n".join([*parts, *(self.entry(module, each) for each in offered if each not in foreign)])
 
     def tensor_page(self) -> str:
-        members = public.members(rushlight.Tensor, ())
-        entries = {name: self.member(f"Tensor.{name}", each, "rushlight") for name, each in members.items()}
         head = "# rushlight.Tensor\n\n```{py:currentmodule} rushlight\n```\n"
         about = directive("class", "Tensor", self.text(rushlight.Tensor, "rushlight.Tensor"))
         note = "A method that is also a function has that function's description, where `input` is the tensor itself.\n"
-        functions = {name: public.function_of(each) for name, each in members.items()}
-        return "\n".join([head, about, note, *self.sections(functions, entries)])
-
-    def sections(self, values: dict[str, Any], entries: dict[str, str]) -> Iterator[str]:
-        """The entries of a long page go under the files that define them, since each file holds one family."""
-        families = defaultdict(list)
-        for name, value in values.items():
-            source = value.__module__.rpartition(".")[2] if public.is_ours(value) else "constants"
-            families[source.strip("_").replace("_", " ").capitalize()].append(entries[name])
-        if len(entries) < SECTIONS_FROM or len(families) == 1:
-            yield from entries.values()
-            return
-        for title in sorted(families):
-            yield f"## {title}\n"
-            yield from families[title]
+        members = public.members(rushlight.Tensor, ())
+        entries = [self.member(f"Tensor.{name}", members[name], "rushlight") for name in sorted(members, key=str.lower)]
+        return "\n".join([head, about, note, *entries])
 
     def entry(self, module: ModuleType, name: str) -> str:
         value, path = self.offered[module][name], f"{module.__name__}.{name}"
         if value is rushlight.Tensor:
-            return "`Tensor` has [a page of its own](rushlight.Tensor.md).\n"
+            return directive("class", "Tensor\n:no-index:", "It has [a page of its own](rushlight.Tensor.md).")
         if not (inspect.isclass(value) or inspect.isroutine(value)):
             return self.constant(name, value)
         kind, original = "class" if inspect.isclass(value) else "function", value.__name__
         if original != name and self.offered[module].get(original) is value:
             return directive(kind, name, f"Another name for {{py:obj}}`{original}`.")
-        if not public.is_ours(value):
-            return directive(kind, name, f"This is `{value.__module__}.{original}`.")
         if kind == "function":
             return directive(kind, name + signature(value), self.text(value, path))
         return directive(kind, name + signature(value), "\n\n".join(self.class_body(value, path)), "`````")
@@ -149,7 +137,8 @@ class Reference:
         yield self.text(cls, path)
         if issubclass(cls, enum.Enum):
             yield "Values: " + ", ".join(f"`{name}`" for name in cls.__members__) + "."
-        if base := next((each for each in cls.__mro__[1:] if each in self.paths), None):
+        base = next((each for each in cls.__mro__[1:] if each in self.paths), None)
+        if base and sum(issubclass(each, base) for each in self.paths) < _EVIDENT_FROM:
             yield f"A kind of {{py:class}}`~{self.paths[base]}`."
         for name, member in public.members(cls, self.paths).items():
             yield self.member(name, member, path, cls)

@@ -73,6 +73,7 @@ def floor_divide(x: Value, y: Value) -> Value:
 
 
 def gcd(x: Value, y: Value) -> Value:
+    """The greatest common divisor of two integers."""
     larger, smaller = Variable(abs(x)), Variable(abs(y))
     for _ in repeat_while(lambda: any_lane(smaller.value != 0)):
         a, b = larger.value, smaller.value

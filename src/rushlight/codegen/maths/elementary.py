@@ -41,14 +41,17 @@ def patched(usual: Value, condition: Value, unusual: Callable[[], Value]) -> Val
 
 
 def sqrt(x: Value) -> Value:
+    """The square root, correctly rounded."""
     return intrinsic("sqrt", x)
 
 
 def copysign(magnitude: Operand, sign: Operand) -> Value:
+    """The first operand's magnitude with the second's sign."""
     return intrinsic("copysign", magnitude, sign)
 
 
 def signbit(x: Value) -> Value:
+    """Whether the sign bit is set, as it is in -0.0."""
     return x.view(x.type.signed) < 0
 
 
@@ -59,14 +62,17 @@ def flip_sign(x: Value, by: Value) -> Value:
 
 
 def isnan(x: Value) -> Value:
+    """Whether it is NaN."""
     return x != x
 
 
 def isinf(x: Value) -> Value:
+    """Whether it is infinite."""
     return abs(x) == math.inf
 
 
 def isfinite(x: Value) -> Value:
+    """Whether it is neither infinite nor NaN."""
     return abs(x) < math.inf
 
 
@@ -92,6 +98,7 @@ def rint(x: Value) -> Value:
 
 
 def floor(x: Value) -> Value:
+    """The nearest whole number that is not greater."""
     if _has_rounding_instruction():
         return intrinsic("floor", x)
     nearest = rint(x)
@@ -99,10 +106,12 @@ def floor(x: Value) -> Value:
 
 
 def ceil(x: Value) -> Value:
+    """The nearest whole number that is not less."""
     return intrinsic("ceil", x) if _has_rounding_instruction() else -floor(-x)
 
 
 def trunc(x: Value) -> Value:
+    """The nearest whole number toward zero."""
     return intrinsic("trunc", x) if _has_rounding_instruction() else copysign(floor(abs(x)), x)
 
 
@@ -150,6 +159,7 @@ def ldexp(x: Value, exponent: Value) -> Value:
 
 
 def nextafter(x: Value, toward: Value) -> Value:
+    """The next float after the first operand, in the direction of the second."""
     bits = x.view(x.type.signed)
     moved = select((x < toward) == (x > 0), bits + 1, bits - 1).view(x.type)
     moved = select(x == 0, copysign(bits.like(1).view(x.type), toward), moved)
@@ -157,6 +167,7 @@ def nextafter(x: Value, toward: Value) -> Value:
 
 
 def hypot(x: Value, y: Value) -> Value:
+    """The root of the sum of two squares, without overflow on the way."""
     x, y = unify(abs(x), abs(y))
     large, reach = at_least(x, y), 2.0 ** (x.type.exponent_bias // 3)
     # Powers of two bring the squares into range, and change no digit.

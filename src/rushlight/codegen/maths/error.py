@@ -22,6 +22,7 @@ def _moderate_exp2(x: Value, fit: coefficients.Fit) -> Value:
 
 
 def erf(x: Value) -> Value:
+    """The error function."""
     tail = _moderate_exp2(coefficients.ERF_LARGE(at_most(abs(x), 6)), coefficients.EXP2)
     return select(abs(x) > 1, copysign(1 - tail, x), fma(x, coefficients.ERF_SMALL(x * x), x))
 
@@ -39,6 +40,7 @@ def _erfcx_of_positive(x: Value) -> Value:
 
 
 def erfc(x: Value) -> Value:
+    """`1 - erf(x)`, accurate where that is small."""
     tail = _erfcx_of_positive(abs(x)) * _exp_of_square(x, -1)
     return select(abs(x) < 0.5, 1 - x - x * coefficients.ERF_SMALL(x * x), select(x < 0, 2 - tail, tail))
 
@@ -56,6 +58,7 @@ def ndtr(x: Value) -> Value:
 
 
 def log_ndtr(x: Value) -> Value:
+    """The logarithm of the normal distribution function."""
     scaled = 0.5 * _erfcx_of_positive(abs(x) * _ROOT_HALF)
     return select(x < 0, fma(-0.5 * x, x, log(scaled)), log1p(-scaled * _exp_of_square(x, -0.5)))
 
@@ -73,6 +76,7 @@ def _erfinv_ratio(depth: Value) -> Value:
 
 
 def erfinv(x: Value) -> Value:
+    """The inverse of `erf`."""
     return x * _erfinv_ratio(-log((1 - x) * (1 + x)))
 
 
@@ -91,6 +95,7 @@ def gelu(x: Value) -> Value:
 
 
 def gelu_slope(x: Value) -> Value:
+    """The derivative of `gelu`."""
     if x.type != float32:
         return fma(x / math.sqrt(2 * math.pi), exp(-0.5 * x * x), ndtr(x))
     size = at_most(abs(x), 6)

@@ -57,6 +57,7 @@ def exp(x: Value, doublings: int = 0) -> Value:
 
 
 def exp2(x: Value) -> Value:
+    """`2 ** x`."""
     limit = _exponent_limit(x)
     vanishes = x < -limit
     x = select(vanishes, 0, at_most(x, limit))
@@ -72,10 +73,12 @@ def moderate_expm1(x: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
+    """`exp(x) - 1`, accurate near zero."""
     return patched(copysign(moderate_expm1(at_least(x, -40)), x), x > 80, lambda: exp(x))
 
 
 def sigmoid(x: Value) -> Value:
+    """`1 / (1 + exp(-x))`."""
     return 1 / (1 + exp(-x))
 
 
@@ -123,11 +126,13 @@ def _logarithm(x: Value, combine: Callable[[Value, Value], Value]) -> Value:
 
 
 def log(x: Value) -> Value:
+    """The natural logarithm."""
     high, low = _log_2_parts(x)
     return _logarithm(x, lambda excess, whole: fma(whole, high, excess + _log_shortfall(excess, whole * low)))
 
 
 def log1p(x: Value) -> Value:
+    """`log(1 + x)`, accurate near zero."""
     total = 1 + x
     (excess, whole), (high, low) = _split_normal(total), _log_2_parts(x)
     lost = (x - (total - 1)) / total
@@ -140,11 +145,13 @@ def _scaled_log1p(excess: Value, factor: Pair) -> Value:
 
 
 def log2(x: Value) -> Value:
+    """The logarithm to base 2."""
     factor = Pair.constant(1.4426950408889634, 2.0355273740931033e-17, x)
     return _logarithm(x, lambda excess, whole: whole + _scaled_log1p(excess, factor))
 
 
 def log10(x: Value) -> Value:
+    """The logarithm to base 10."""
     factor = Pair.constant(0.4342944819032518, 1.098319650216765e-17, x)
     high, low = 0.301025390625, 4.605038981195214e-06  # log10(2), with a first part whose products are exact
     return _logarithm(x, lambda excess, whole: fma(whole, high, fma(whole, low, _scaled_log1p(excess, factor))))
@@ -185,5 +192,6 @@ def pow(base: Value, exponent: Value) -> Value:
 
 
 def logaddexp(x: Value, y: Value) -> Value:
+    """The logarithm of the sum of two exponentials, without overflow on the way."""
     # Equal infinities have no difference.
     return select(x > y, x, y) + log1p(exp(select(x == y, 0, -abs(x - y))))

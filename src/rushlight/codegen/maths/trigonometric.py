@@ -112,6 +112,7 @@ def _by_quadrant(rest: Value, quadrant: Value) -> tuple[Value, Value]:
 
 
 def sincos(x: Value) -> tuple[Value, Value]:
+    """The sine and the cosine, which share their work."""
     sine, cosine = _by_quadrant(*_reduce(x))
     return select(x == 0, x, sine), cosine
 
@@ -126,14 +127,17 @@ def sincospi(x: Value) -> tuple[Value, Value]:
 
 
 def sin(x: Value) -> Value:
+    """The sine of an angle in radians."""
     return sincos(x)[0]
 
 
 def cos(x: Value) -> Value:
+    """The cosine of an angle in radians."""
     return sincos(x)[1]
 
 
 def tan(x: Value) -> Value:
+    """The tangent of an angle in radians."""
     sine, cosine = sincos(x)
     return sine / cosine
 
@@ -147,11 +151,13 @@ def _folded_asin(x: Value) -> tuple[Value, Value]:
 
 
 def asin(x: Value) -> Value:
+    """The inverse of `sin`."""
     (angle, small), (high, low) = _folded_asin(x), _half_pi(x)
     return copysign(select(small, angle, fma(angle, -2, high) + low), x)
 
 
 def acos(x: Value) -> Value:
+    """The inverse of `cos`."""
     (angle, small), (high, low) = _folded_asin(x), _half_pi(x)
     near_ends = 2 * select(x < 0, high - (angle - low), angle)
     return select(small, high - (copysign(angle, x) - low), near_ends)
@@ -163,12 +169,14 @@ def _atan_up_to_one(ratio: Value) -> Value:
 
 
 def atan(x: Value) -> Value:
+    """The inverse of `tan`."""
     steep, (high, low) = abs(x) > 1, _half_pi(x)
     angle = _atan_up_to_one(select(steep, 1 / abs(x), abs(x)))
     return copysign(select(steep, high - (angle - low), angle), x)
 
 
 def atan2(y: Value, x: Value) -> Value:
+    """The angle of the point `(x, y)`, from -pi to pi."""
     y, x = unify(y, x)
     steep, (high, low) = abs(y) > abs(x), _half_pi(x)
     ratio = select(steep, abs(x), abs(y)) / select(steep, abs(y), abs(x))
