@@ -134,11 +134,18 @@ def _pack_panels(
     for by_rows in branches(column_stride == 1):
         if not by_rows:
             types = {"element": element} | ({} if stored == element else {"stored": stored})
-            for column, count in blocks(columns, width):
-                start = source + column * column_stride
-                gather_lanes(
-                    panels + column * depth, width, width, 1, width, start, column_stride, count, depth, **types
-                )
+            # Whole squares need no bookkeeping, which would take as long as transposing them.
+            plain = select(depth & lanes - 1 == 0, whole, 0)
+            for column in loop(0, plain, lanes):
+                rows = [source + (column + lane) * column_stride for lane in range(lanes)]
+                out = panels + ((column & -width) * depth + (column & width - 1))
+                for first in loop(0, depth, lanes):
+                    for lane, vector in enumerate(transpose([row[Span(first, lanes)] for row in rows])):
+                        out[Span((first + lane) * width, lanes)] = vector
+            for column in loop(plain, columns, width):
+                out, start = panels + column * depth, source + column * column_stride
+                count = at_most(width, columns - column)
+                gather_lanes(out, width, width, 1, width, start, column_stride, count, depth, **types)
             continue
         # A few rows at a time, so that both sides are reached in runs.
         for first, rows in blocks(depth, 8):

@@ -224,6 +224,10 @@ def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Sour
     is_little_used = work.columns <= 96 and work.left_depth * size < 1024  # too little to repay transposing it
     work.chunk_stride = 0 if is_compact or is_little_used or work.left_row != 1 else padded(work.depth_block, element)
     work.group = work.column_block if in_place else min(work.column_block, max(width, _GROUP_BYTES // size))
+    stays_cached = is_one_chunk and work.chunk * work.depth_block * size <= cache_bytes()
+    if stays_cached and work.right_depth == 1 and not in_place:
+        # The rows stay in the second-level cache, so a lone panel can be packed into the first and used up there.
+        work.group = min(work.column_block, width)
     work.keeps_panels = not is_one_chunk
     panels = 0 if in_place else ceiling(work.group if is_one_chunk else work.column_block, width)
     work.panel_room = panels * width * work.depth_block
