@@ -92,6 +92,54 @@ def test_the_program_gets_rushlight_and_an_interrupt_ends_it():
     assert python("-m", "rushlight", "-", stdin=program)[:2] == (-signal.SIGINT, "rushlight\n")
 
 
+def child_output(code):
+    """What a plain Python prints when a program under the alias starts it."""
+    parent = "import subprocess, sys; sys.exit(subprocess.call([sys.executable, *sys.argv[1:]]))"
+    status, output, errors = python("-m", "rushlight", "-c", parent, "-c", code)
+    assert (status, errors) == (0, "")
+    return output.split()
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "import torch.nn.functional",
+        "from torchvision import transforms",
+        "assert importlib.util.find_spec('torch')",
+        "assert importlib.metadata.version('torch') == '2.13.0'",
+        "import rushlight.compat; rushlight.compat.install()",
+    ],
+)
+def test_the_alias_reaches_a_plain_child(first):
+    code = f"""
+import importlib.metadata, importlib.util
+{first}
+import rushlight, torch.fx, torch.nn
+print(torch is rushlight, torch.nn is rushlight.nn, rushlight.compat.is_installed(), torch.ones(2).sum().item())
+print(len([each for each in importlib.metadata.distributions(name="torch") if "rushlight" in each.metadata["Summary"]]))
+"""
+    assert child_output(code) == ["True", "True", "True", "2.0", "1"]
+
+
+def test_a_child_that_needs_no_torch_is_as_it_was_and_passes_the_alias_on(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("owner = 'user'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    code = "import sys; print(sys.modules['sitecustomize'].owner, 'rushlight' in sys.modules, sys.path, flush=True)"
+    grandchild = "; import subprocess; subprocess.run([sys.executable, '-c', 'import torch; print(torch.__name__)'])"
+    assert child_output(code + grandchild) == [*python("-c", code)[1].split(), "rushlight"]
+
+
+def test_a_child_without_rushlight_keeps_its_own_torch(tmp_path):
+    (tmp_path / "torch.py").write_text("")
+    code = f"import sys; sys.path[:] = [{str(tmp_path)!r}]; import torch; print(torch.__name__)"
+    assert child_output(code) == ["torch"]
+
+
+def test_installers_do_not_take_the_alias_for_an_installed_package(tmp_path):
+    code = f"import importlib.metadata as m; print(list(m.distributions(path=[{str(tmp_path)!r}])))"
+    assert python("-m", "rushlight", "-c", code) == (0, "[]\n", "")
+
+
 def test_usage():
     status, _, message = python("-m", "rushlight")
     assert status == 2

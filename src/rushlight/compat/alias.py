@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from rushlight.compat.children import call_first_in_children
+from rushlight.compat.children import call_first_in_children, customize_children
 from rushlight.compat.inert import EXTENDED, extend
 
 _ALIASES = {"torch": "rushlight", "torchvision": "rushlight.vision"}
@@ -77,7 +77,8 @@ class _Finder:
         return spec
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
-        for alias in _ALIASES:
+        """The aliases are in no folder, so an installer that searches given ones does not take them for installed."""
+        for alias in _ALIASES if getattr(context, "path", sys.path) is sys.path else ():
             if (getattr(context, "name", None) or alias).lower() == alias:
                 from rushlight.compat.metadata import StandIn
 
@@ -85,6 +86,18 @@ class _Finder:
 
 
 _finder = _Finder()
+
+
+def active_finder() -> _Finder:
+    """Put the hook in place. It is all of `install` that may be done in the midst of an `import torch`."""
+    if not is_installed():
+        sys.meta_path.insert(0, _finder)
+        for name in _EXTENDED.keys() & sys.modules.keys():
+            extend(sys.modules[name], _EXTENDED[name])
+        call_first_in_children(install)
+        customize_children()
+        importlib.import_module("rushlight.multiprocessing")  # as `import torch` does, so that sent tensors are shared
+    return _finder
 
 
 def install() -> None:
@@ -98,12 +111,7 @@ def install() -> None:
             "rushlight.compat.install(): PyTorch is already imported. Call install() before the first `import torch`, "
             "or start the program with `python -m rushlight`"
         )
-    if not is_installed():
-        sys.meta_path.insert(0, _finder)
-        for name in _EXTENDED.keys() & sys.modules.keys():
-            extend(sys.modules[name], _EXTENDED[name])
-        call_first_in_children(install)
-        importlib.import_module("rushlight.multiprocessing")  # as `import torch` does, so that sent tensors are shared
+    active_finder()
     _share("rushlight")
 
 
