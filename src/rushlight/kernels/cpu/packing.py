@@ -137,11 +137,11 @@ def _pack_panels(
             # Whole squares need no bookkeeping, which would take as long as transposing them.
             plain = select(depth & lanes - 1 == 0, whole, 0)
             for column in loop(0, plain, lanes):
-                rows = [source + (column + lane) * column_stride for lane in range(lanes)]
+                runs = [source + (column + lane) * column_stride for lane in range(lanes)]
                 out = panels + ((column & -width) * depth + (column & width - 1))
                 for first in loop(0, depth, lanes):
-                    for lane, vector in enumerate(transpose([row[Span(first, lanes)] for row in rows])):
-                        out[Span((first + lane) * width, lanes)] = vector
+                    for number, vector in enumerate(transpose([run[Span(first, lanes)] for run in runs])):
+                        out[Span((first + number) * width, lanes)] = vector
             for column in loop(plain, columns, width):
                 out, start = panels + column * depth, source + column * column_stride
                 count = at_most(width, columns - column)
