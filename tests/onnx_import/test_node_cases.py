@@ -6,8 +6,10 @@ import warnings
 
 import numpy as np
 import onnx
+import pytest
 from onnx.backend.test.case.node import collect_testcases
 
+import rushlight as rl
 from rushlight.onnx import backend
 from rushlight.onnx.importing.graphs import HINTS
 from rushlight.onnx.importing.rules import RULES
@@ -43,13 +45,37 @@ def failure(case):
         return repr(error)[:300]
 
 
-def test_node_cases():
+@pytest.fixture(scope="module")
+def cases():
     with warnings.catch_warnings(action="ignore"):
-        cases = [case for case in collect_testcases() if is_covered(case)]
+        return [case for case in collect_testcases() if is_covered(case)]
+
+
+def test_node_cases(cases):
     failures = {case.name: reason for case in cases if (reason := failure(case))}
     print(f"{len(cases) - len(failures)} of {len(cases)} pass")
     assert {name: why for name, why in failures.items() if not re.search("|".join(KNOWN_FAILURES.values()), name)} == {}
     assert len(failures) < 0.05 * len(cases)
+
+
+def outcome(prepared, inputs):
+    rl.manual_seed(0)
+    try:
+        return list(prepared.run(inputs))
+    except Exception as error:
+        return type(error)
+
+
+def test_a_model_that_has_met_other_data_of_the_same_shapes_gives_what_a_fresh_one_does(cases):
+    for case in cases[::3]:
+        if case.name.endswith("expanded") or re.search(KNOWN_FAILURES["has no rule"], case.name):
+            continue
+        inputs, used = arrays(case.data_sets[0][0]), backend.prepare(case.model)
+        for _ in range(2):
+            used.run(inputs)
+        others = [np.roll(each, 1) for each in inputs]
+        for given in (inputs, others):
+            np.testing.assert_equal(outcome(used, given), outcome(backend.prepare(case.model), given), case.name)
 
 
 def test_each_rule_fits_every_version_of_its_operator():

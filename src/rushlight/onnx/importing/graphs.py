@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,11 +17,11 @@ from rushlight.onnx.importing.folding import FOLDS, folded
 from rushlight.onnx.importing.rules import RULES
 from rushlight.onnx.importing.values import (
     InvalidModelError,
-    Known,
     as_tensor,
     constant,
     from_array,
     read_tensor,
+    storage_of,
     type_of,
 )
 
@@ -76,18 +75,23 @@ class Graph:
         return graph.planned()
 
     def planned(self) -> Graph:
-        """Find the free names, and the step after which each value can be dropped."""
-        defined = {"", *self.inputs, *self.constants, *self.initializers, *self.stored}
-        last_use = {}
+        """Find the free names. Call it again when the steps have changed."""
+        defined, self.free = {"", *self.inputs, *self.constants, *self.initializers, *self.stored}, set()
         for step in self.steps:
             self.free |= set(step.reads) - defined
             defined.update(step.outputs)
-            last_use.update(dict.fromkeys([*step.reads, *step.outputs], step))
-            step.releases = []
         self.free |= set(self.outputs) - defined
-        for name in last_use.keys() - {"", *self.outputs}:
-            last_use[name].releases.append(name)
+        vars(self).pop("releases", None)
         return self
+
+    @functools.cached_property
+    def releases(self) -> list[list[str]]:
+        """For each step, the values that can be dropped after it."""
+        last_uses = {name: place for place, step in enumerate(self.steps) for name in (*step.reads, *step.outputs)}
+        releases: list[list[str]] = [[] for _ in self.steps]
+        for name in last_uses.keys() - {"", *self.outputs}:
+            releases[last_uses[name]].append(name)
+        return releases
 
     def nested(self) -> list[Graph]:
         """This graph, and those in its nodes' attributes at any depth."""
@@ -96,21 +100,30 @@ class Graph:
     def run(self, outer: Mapping[str, Any], *inputs: Any) -> list[Any]:
         if len(inputs) != len(self.inputs):
             raise InvalidModelError(f"a graph takes {len(self.inputs)} inputs, but is given {len(inputs)}")
-        values = {name: getattr(*place) for name, place in self.stored.items()}
-        values |= self.initializers | self.constants | dict(outer) | dict(zip(self.inputs, inputs))
-        for step in self.steps:
-            try:
-                results = step(values)
-            except Exception as error:
-                error.add_note(f"in the ONNX {step}")
-                raise
-            if type(results) is not tuple:
-                values[step.outputs[0]] = results
-            else:
-                values.update(zip(step.outputs, results))
-            for name in step.releases:
-                del values[name]
+        values = self._walk({**outer, **dict(zip(self.inputs, inputs))})
         return [values[name] if name else None for name in self.outputs]
+
+    def outputs_for(self, given: Mapping[str, Any]) -> list[Any]:
+        """`run` for a whole model, whose inputs have names."""
+        return self.finish(self._walk(given))
+
+    def start(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        stored = {name: getattr(*place) for name, place in self.stored.items()}
+        return {**stored, **self.initializers, **self.constants, **given}
+
+    def _walk(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        values = self.start(given)
+        for step, releases in zip(self.steps, self.releases):
+            step.run(values)
+            for name in releases:
+                del values[name]
+        return values
+
+    def finish(self, values: Mapping[str, Any]) -> list[Any]:
+        """The outputs as tensors. Constants serve every call, so callers get copies of them and of their views."""
+        shared = {storage_of(each) for graph in self.nested() for each in graph.constants.values()} - {None}
+        outputs = [as_tensor(values[name]) if name else None for name in self.outputs]
+        return [each.clone() if storage_of(each) in shared else each for each in outputs]
 
 
 def _constant_of(step: Step) -> Any:
@@ -147,8 +160,6 @@ class Step:
         self.attributes: dict[str, Any] = {}
         self.subgraphs: dict[str, Graph] = {}
         self.bodies: dict[Any, Any] = {}
-        self.releases: list[str] = []
-        self.folded: tuple[list[Any], Any] = ([], None)  # the latest known inputs, and their result
         self.call: Callable[[Step, list[Any], dict[str, Any]], Any] = Step._call_rule
         domain = "" if node.domain == "ai.onnx" else node.domain
         # Within a function, an attribute may refer to one of the caller's, which may be absent.
@@ -216,6 +227,18 @@ class Step:
             facts = {"opset": context.opsets[""], "outputs": len(self.outputs)}
             self.attributes |= {name: fact for name, fact in facts.items() if name in names}
 
+    def run(self, values: dict[str, Any]) -> None:
+        """Add the results to the values."""
+        try:
+            results = self(values)
+        except Exception as error:
+            error.add_note(f"in the ONNX {self}")
+            raise
+        if type(results) is not tuple:
+            values[self.outputs[0]] = results
+        else:
+            values.update(zip(self.outputs, results))
+
     def __call__(self, values: dict[str, Any]) -> Any:
         inputs = [values[name] if name else None for name in self.inputs]
         while inputs and inputs[-1] is None and not self.inputs[len(inputs) - 1]:
@@ -223,13 +246,8 @@ class Step:
         return self.call(self, inputs, values)
 
     def _call_rule(self, inputs: list[Any], values: dict[str, Any]) -> Any:
-        if self.operator in FOLDS and type(inputs[0]) is Known:
-            earlier, known = self.folded
-            if earlier and all(map(operator.is_, earlier, inputs)):
-                return known
-            if (known := folded(self.operator, inputs, self.attributes)) is not None:
-                self.folded = inputs, known
-                return known
+        if self.operator in FOLDS and (known := folded(self.operator, inputs, self.attributes)) is not None:
+            return known
         compute, readers, _ = RULES[self.operator]
         arguments = [readers[min(place, len(readers) - 1)](each) for place, each in enumerate(inputs)]
         if not self.subgraphs:

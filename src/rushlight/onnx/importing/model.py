@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import IO, Any
 
@@ -11,7 +12,8 @@ from google.protobuf.message import DecodeError
 from rushlight import Tensor, nn
 from rushlight.onnx.importing.graphs import Context, Graph, opsets_of
 from rushlight.onnx.importing.patterns import fuse_layers
-from rushlight.onnx.importing.values import InvalidModelError, Known, as_tensor, constant, dtype_of
+from rushlight.onnx.importing.specialising import Specialised
+from rushlight.onnx.importing.values import InvalidModelError, Known, constant, dtype_of
 
 # The inputs that say how an operator works, which training must leave alone.
 _SETTINGS = {
@@ -75,6 +77,10 @@ class ImportedModel(nn.Module):
             last += "_"
         return owner, last
 
+    @functools.cached_property
+    def _specialised(self) -> Specialised:
+        return Specialised(self._graph)
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(self.input_names, args))
         if len(args) > len(given) or given.keys() & kwargs.keys() or kwargs.keys() - self._declared.keys():
@@ -82,12 +88,7 @@ class ImportedModel(nn.Module):
         given |= kwargs
         for name in dict.fromkeys([*self.input_names, *given]):
             _check_input(name, given.get(name), *self._declared[name])
-        outputs = self._graph.run(given, *map(given.get, self.input_names))
-        # Constants are shared among calls, so callers get copies.
-        shared = {
-            id(as_tensor(each)) for each in outputs if any(each is kept for kept in self._graph.constants.values())
-        }
-        results = [each.clone() if id(each) in shared else each for each in map(as_tensor, outputs)]
+        results = self._specialised.run(dict.fromkeys(self.input_names) | given)
         return results[0] if len(results) == 1 else tuple(results)
 
     def extra_repr(self) -> str:

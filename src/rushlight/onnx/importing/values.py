@@ -55,6 +55,11 @@ def as_tensor(value: Any) -> Any:
     return value.tensor() if type(value) is Known else value
 
 
+def storage_of(value: Any) -> Any:
+    """The memory that a value holds as a tensor, if any."""
+    return getattr(value._tensor if type(value) is Known else value, "_storage", None)
+
+
 def dtype_of(number: int | str) -> dtypes.dtype:
     """The dtype of one of ONNX's element types, which the first opsets give by name."""
     code = onnx.TensorProto.DataType.Value(number.upper()) if isinstance(number, str) else number

@@ -13,20 +13,11 @@ from rushlight.nn import functional as F
 from rushlight.onnx.importing.rules import Number, Numbers, chosen, rule
 from rushlight.onnx.importing.values import Known, is_fixed_at
 
+rule("Shape")(lambda data, *, start=0, end=None: Known(tuple(data.shape)[start:end]))
 rule("Size")(lambda data: Known(math.prod(data.shape)))
 rule("Concat")(lambda *inputs, axis=1: rushlight.cat(inputs, axis))
 rule("Transpose")(lambda data, *, perm=None: data.permute(perm or list(range(data.ndim))[::-1]))
 rule("Flatten")(lambda input, *, axis: input.reshape(math.prod(input.shape[:axis]), math.prod(input.shape[axis:])))
-
-
-_interned = functools.lru_cache(1024)(Known)
-
-
-@rule("Shape")
-def shape_of(data: Tensor, *, start: int = 0, end: int | None = None) -> Known:
-    """Equal shapes give one object, so that the steps which follow can repeat their last result."""
-    sizes = tuple(data.shape)[start:end]
-    return _interned(sizes) if all(type(size) is int for size in sizes) else Known(sizes)
 
 
 @rule("Reshape")

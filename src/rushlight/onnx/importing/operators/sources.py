@@ -6,6 +6,7 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor
+from rushlight.core.modes import thread
 from rushlight.nn import functional as F
 from rushlight.onnx.importing.rules import Number, Numbers, Unread, rule
 from rushlight.onnx.importing.values import Known, dtype_of
@@ -32,7 +33,8 @@ def eye_like(input: Tensor, *, k: int, dtype: int | None = None) -> Tensor:
 
 
 def generator(seed: float | None) -> Any:
-    """A node with a seed draws the same numbers on every call."""
+    """A node with a seed draws the same numbers on every call. Without one, its result must not be kept."""
+    thread.has_read_data |= seed is None
     return None if seed is None else rushlight.Generator().manual_seed(hash(seed))
 
 
@@ -71,7 +73,8 @@ def dropout(
     ratio = 0.5 if ratio is None else ratio
     if not ratio or (is_test and not training):
         return data if outputs == 1 else (data, rushlight.ones_like(data, dtype=rushlight.bool))
-    if outputs == 1 and seed is None:
+    source = generator(seed)
+    if outputs == 1 and source is None:
         return F.dropout(data, ratio)
-    kept = rushlight.rand(data.shape, generator=generator(seed)) >= ratio
+    kept = rushlight.rand(data.shape, generator=source) >= ratio
     return data * kept / (1 - ratio), kept
