@@ -122,7 +122,7 @@ class Graph:
     def finish(self, values: Mapping[str, Any]) -> list[Any]:
         """The outputs as tensors. Constants serve every call, so callers get copies of them and of their views."""
         shared = {storage_of(each) for graph in self.nested() for each in graph.constants.values()} - {None}
-        outputs = [as_tensor(values[name]) if name else None for name in self.outputs]
+        outputs: list[Any] = [as_tensor(values[name]) if name else None for name in self.outputs]
         return [each.clone() if storage_of(each) in shared else each for each in outputs]
 
 
