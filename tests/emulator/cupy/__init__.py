@@ -3,6 +3,7 @@
 import emulated_kernels
 
 from cupy import cuda
+from cupy._core import ndarray as ndarray
 from rushlight.codegen import nvptx
 
 nvptx.ptx = emulated_kernels.host_code
