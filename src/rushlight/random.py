@@ -1,12 +1,20 @@
-"""Seeding the default generator, and saving and restoring its place."""
+"""Seeding the default generators, and saving and restoring their places."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from rushlight.ops.generators import default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
-from rushlight.runtime.devices import DeviceLike
+from rushlight.ops.generators import (
+    Places,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from rushlight.runtime.devices import DeviceLike, resolve
 
 __all__ = ["default_generator", "fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
@@ -15,17 +23,18 @@ __all__ = ["default_generator", "fork_rng", "get_rng_state", "initial_seed", "ma
 def fork_rng(
     devices: Iterable[DeviceLike] | None = None, enabled: bool = True, *, device_type: str | None = None
 ) -> Iterator[None]:
-    """Put the default generator back where it was when the block ends.
+    """Put the default generators back where they were when the block ends.
 
-    `devices` lists accelerators of `device_type` whose generators are restored too. None exist, so it must be empty.
+    Those are the CPU's and every GPU's, or the CPU's and those of the GPUs that `devices` lists.
     """
     if not enabled or device_type == "meta":
         yield
         return
-    if devices and device_type != "cpu":
-        raise RuntimeError(f"fork_rng(): no accelerator is available, but got devices {devices}")
-    state = get_rng_state()
+    if devices and device_type not in (None, "cpu", "cuda"):
+        raise RuntimeError(f"fork_rng(): no {device_type} accelerator is available, but got devices {devices}")
+    gpus = [] if device_type == "cpu" else None if devices is None else [resolve(each).index for each in devices]
+    places = Places()
     try:
         yield
     finally:
-        set_rng_state(state)
+        places.restore(gpus and [each for each in gpus if each is not None])

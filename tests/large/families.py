@@ -20,7 +20,7 @@ COVERED = {
     "layer_norm": "npx.layer_norm",
     "region_maxima": "npx.roi_pooling",
     "taps": "npx.image.resize",
-    "twister": "npx.random.normal_n",
+    "sampling": "npx.random.normal_n",
 }
 assert set(COVERED.values()) <= set(CASES)
 

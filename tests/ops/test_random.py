@@ -26,21 +26,25 @@ def uniforms(count):
     return (words(count) & 0xFFFFFF) / 2**24
 
 
+@pytest.mark.host
 def test_the_stream_is_the_mersenne_twisters_however_it_is_cut():
     drawn = rl.cat([rl.rand(size) for size in (1, 0, 622, 3, 1500, 17)])
     np.testing.assert_array_equal(drawn.numpy(), uniforms(len(drawn)))
 
 
+@pytest.mark.host
 def test_integers_are_remainders_of_the_words():
     np.testing.assert_array_equal(rl.randint(-3, 1000, (700,)).numpy(), words(700) % 1003 - 3)
 
 
+@pytest.mark.host
 def test_normals_come_in_groups_of_sixteen():
     first, second = uniforms(48).reshape(3, 2, 8).swapaxes(0, 1)
     pairs = np.sqrt(-2 * np.log(1 - first)) * np.exp(2j * np.pi * second)
     np.testing.assert_allclose(rl.randn(48).numpy(), np.hstack([pairs.real, pairs.imag]).ravel(), atol=2e-6)
 
 
+@pytest.mark.host
 def test_permutation():
     expected = list(range(600))
     for position, word in enumerate(words(599)):
@@ -53,14 +57,14 @@ def test_a_strided_target_is_filled_and_its_surroundings_are_not():
     memory = rl.zeros(5, 8)
     memory[1::2, ::3].uniform_()
     expected = np.zeros((5, 8))
-    expected[1::2, ::3] = uniforms(6).reshape(2, 3)
+    expected[1::2, ::3] = rl.rand(2, 3, generator=rl.Generator(memory.device).manual_seed(7)).numpy()
     np.testing.assert_array_equal(memory.numpy(), expected)
 
 
 def test_out_gives_the_dtype_and_is_resized():
     out = rl.empty(0, dtype=rl.float64)
     assert rl.randn(2, 3, out=out) is out
-    assert out.equal(rl.randn(2, 3, dtype=rl.float64, generator=rl.Generator().manual_seed(7)))
+    assert out.equal(rl.randn(2, 3, dtype=rl.float64, generator=rl.Generator(out.device).manual_seed(7)))
 
 
 def test_bernoulli_writes_into_any_dtype():
@@ -81,7 +85,7 @@ def test_meta_tensors_draw_nothing():
 
 
 def test_copies_of_a_generator_continue_its_stream():
-    generator = rl.Generator().manual_seed(2**40 + 1)
+    generator = rl.Generator(rl.get_default_device()).manual_seed(2**40 + 1)
     rl.randn(3, generator=generator)  # leaves a spare variate
     copies = [pickle.loads(pickle.dumps(generator)), copy.deepcopy(generator), generator.clone_state()]
     expected = rl.randn(5, generator=generator).tolist()
@@ -96,6 +100,7 @@ def test_fork_rng_restores_the_stream():
     assert rl.rand(3).equal(inside)
 
 
+@pytest.mark.host
 def test_threads_share_out_the_stream():
     with ThreadPoolExecutor(4) as pool:
         drawn = rl.cat(list(pool.map(rl.rand, [5000] * 40)))

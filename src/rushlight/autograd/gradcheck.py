@@ -41,8 +41,8 @@ def _directions(model: Tensor, generator: Any) -> Tensor:
     """In rows: every axis of the tensor's space or, given a generator, one random unit vector."""
     size = model.numel() * (1 + model.is_complex())
     if generator is None:
-        return ops.eye(size, dtype=dtypes.float64)
-    vector = ops.randn(1, size, dtype=dtypes.float64, generator=generator)
+        return ops.eye(size, dtype=dtypes.float64, device=model.device)
+    vector = ops.randn(1, size, dtype=dtypes.float64, generator=generator, device="cpu").to(model.device)
     return vector / vector.norm()
 
 
@@ -135,7 +135,8 @@ def gradgradcheck(
     arguments, generator = _as_tuple(inputs), ops.Generator().manual_seed(0)
 
     def random_like(output: Tensor) -> Tensor:
-        weights = _shaped(ops.randn(_flat(output).shape, dtype=dtypes.float64, generator=generator), output)
+        draws = ops.randn(_flat(output).shape, dtype=dtypes.float64, generator=generator, device="cpu")
+        weights = _shaped(draws.to(output.device), output)
         return (ops.stack([weights] * 2, -1)[..., 0] if gen_non_contig_grad_outputs else weights).detach()
 
     if grad_outputs is None:

@@ -10,7 +10,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.func.levels import Level
 from rushlight.ops import cat, stack
 from rushlight.ops.base import wrap_dim
-from rushlight.random import get_rng_state, set_rng_state
+from rushlight.ops.generators import Places
 from rushlight.utils._pytree import TreeSpec, tree_flatten, tree_leaves
 
 Flat = Callable[[list[Any]], list[Any]]
@@ -29,7 +29,7 @@ def _spread(dims: Any, tree: Any, name: str) -> list[int | None]:
 
 def _at_once(function: Flat, leaves: list[Any], mapped: list[bool], size: int) -> tuple[list[Any], list[bool]]:
     """The results, and which of them differ by example."""
-    level, state, is_failing = Level(size), get_rng_state(), True
+    level, places, is_failing = Level(size), Places(), True
 
     def run() -> tuple[list[Any], list[bool]]:
         examples = [
@@ -44,17 +44,17 @@ def _at_once(function: Flat, leaves: list[Any], mapped: list[bool], size: int) -
         outcome, is_failing = run(), False
     finally:
         level.check_writes(is_failing)
-    if state.tolist() != get_rng_state().tolist():
+    if places.have_moved():
         raise RuntimeError("vmap(): the function drew random numbers: pass randomness='different' or 'same'")
     return outcome
 
 
 def _in_turn(function: Flat, leaves: list[Any], mapped: list[bool], size: int, repeats: bool) -> list[list[Any]]:
     """Each result for each example. If it `repeats`, all draw the same random numbers."""
-    state, rows = get_rng_state(), []
+    places, rows = Places(), []
     for row in zip(*[each.unbind() if is_mapped else [each] * size for each, is_mapped in zip(leaves, mapped)]):
         if repeats:
-            set_rng_state(state)
+            places.restore()
         rows.append(function(list(row)))
     return [list(column) for column in zip(*rows)]
 

@@ -96,15 +96,15 @@ def _is_plain(tensor: Tensor) -> bool:
 
 @contextlib.contextmanager
 def undoing(model: Module | None) -> Iterator[None]:
-    """Leave the buffers, the modes and the random stream as they were."""
+    """Leave the buffers, the modes and the random streams as they were."""
     modules = list(model.modules()) if model is not None else []
     before = [(each, each.training, dict(each._buffers)) for each in modules]
     tensors = [each for each in model.buffers() if _is_plain(each)] if model is not None else []
-    copies, state = [each.detach().clone() for each in tensors], rushlight.get_rng_state()
+    copies = [each.detach().clone() for each in tensors]
     try:
-        yield
+        with rushlight.random.fork_rng():
+            yield
     finally:
-        rushlight.set_rng_state(state)
         for module, training, buffers in before:
             module.training = training
             module._buffers.update(buffers)

@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from typing import Protocol
 
 from rushlight.codegen import Type, Value, fma, int32, maths, select
+from rushlight.runtime.cuda import driver
 
-# A generator's state is the Mersenne Twister's 32-bit words, then three 64-bit fields: how many of those words are
+# On the CPU a state is the Mersenne Twister's 32-bit words, then three 64-bit fields: how many of those words are
 # used up, whether a normal variate is left over from the last pair, and that variate.
 STATE_WORDS = 624
 USED, HAS_SPARE, SPARE = range(STATE_WORDS // 2, STATE_WORDS // 2 + 3)
 NORMAL_GROUP = 16  # normal variates made together: the first half gives the radii and the second half the angles
+# For a GPU it is a seed and an offset, on the host. PyTorch's offsets count words, of which a counter gives four.
+OFFSET_STEP = 4
+_SeedAndOffset = ctypes.c_int64 * 2
+
+
+def advance(state: int) -> tuple[int, int]:
+    """The seed and the counter for one draw from the state of a GPU's generator, which moves on."""
+    if driver.current.capture is not None:
+        raise RuntimeError("random numbers cannot be drawn while a CUDA graph is captured: replays would repeat them")
+    seed, offset = words = _SeedAndOffset.from_address(state)
+    words[1] = offset + OFFSET_STEP
+    return seed, offset // OFFSET_STEP
 
 
 class Source(Protocol):

@@ -205,7 +205,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any =
         raise ValueError("Only tensors with 2 dimensions are supported")
     rows = tensor.shape[0]
     for column in tensor.normal_(0, std, generator=generator).unbind(1):
-        column[ops.randperm(rows, generator=generator)[: math.ceil(sparsity * rows)]] = 0
+        column[ops.randperm(rows, generator=generator, device=tensor.device)[: math.ceil(sparsity * rows)]] = 0
     return tensor
 
 

@@ -11,7 +11,7 @@ from rushlight.ops import samplers
 from rushlight.ops.base import Sizes, as_sizes
 from rushlight.ops.creation import empty
 from rushlight.ops.exchange import tensor
-from rushlight.ops.generators import manual_seed
+from rushlight.ops.generators import default_generator_of, manual_seed
 from rushlight.ops.slicing import cat, stack
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.devices import DeviceLike
@@ -33,10 +33,11 @@ def _unset(leading: Sizes | None, dtype: DtypeLike, device: DeviceLike, *paramet
 
 @operator
 def seed(seed: int, device: DeviceLike = "all") -> None:
-    """Restart the default generator, which every device draws from."""
-    if device != "all":
-        devices.resolve(device)
-    manual_seed(seed.__index__())
+    """Restart the default generator of one device, or of all."""
+    if device == "all":
+        manual_seed(seed.__index__())
+    else:
+        default_generator_of(devices.resolve(device)).manual_seed(seed.__index__())
 
 
 @operator

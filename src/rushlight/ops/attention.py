@@ -116,7 +116,7 @@ def _attend(
     query, key, value = [
         each if each._layout.shape[:-2] == batch else each.expand(*batch, -1, -1) for each in (query, key, value)
     ]
-    operands = query, key, value, mask, scale, p, draw_seed() if p and not query.is_meta else 0
+    operands = query, key, value, mask, scale, p, draw_seed(query.device) if p else 0
     learns_mask = mask is not None and mask.requires_grad and is_grad_enabled()
     if learns_mask or not (key._layout.numel and value._layout.numel):
         return _composed(*operands, causal)

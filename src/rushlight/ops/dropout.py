@@ -14,7 +14,7 @@ from rushlight.kernels.counters import random_bits
 from rushlight.kernels.formulas import Formula
 from rushlight.ops.base import function
 from rushlight.ops.generators import draw_seed
-from rushlight.runtime import devices, dtypes
+from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
@@ -67,7 +67,7 @@ def drop(
         raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
     if not (train and p and input._layout.numel):
         return input
-    p, seed = float(p), 0 if input.device is devices.meta else draw_seed()
+    p, seed = float(p), draw_seed(input.device)
     if not (channels or alpha):
         return seeded_dropout(input, p, seed, input if inplace else None)
     if channels and input.ndim < 2:

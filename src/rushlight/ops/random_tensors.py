@@ -1,4 +1,4 @@
-"""Uniform and normal random numbers, which for one seed are those of PyTorch on the CPU."""
+"""Uniform and normal random numbers, which on the CPU are those of PyTorch for the same seed."""
 
 from __future__ import annotations
 
@@ -48,14 +48,14 @@ class GroupedNormal(Sampling):
     """Normal variates made sixteen at a time, in vectors."""
 
     def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, layout: Layout) -> Run:
-        return kernels.twister.plan_normal(layout)
+        return kernels.sampling.plan_normal(layout)
 
 
 class Permutation(Sampling):
     """The int64 positions of a layout, shuffled."""
 
     def lower(self, kernels: Kernels, outputs: Sequence[Layout], *operands: Any, layout: Layout) -> Run:
-        return kernels.twister.plan_permutation(layout)
+        return kernels.sampling.plan_permutation(layout)
 
 
 _uniform = Draw("uniform", _between, lambda element: [element.computed.unsigned, element.computed, element.computed])

@@ -15,7 +15,8 @@ from rushlight.core.modes import enable_grad, thread
 from rushlight.core.nodes import Node
 from rushlight.core.saved import Packed, Saved
 from rushlight.core.tensor import Tensor
-from rushlight.random import fork_rng, get_rng_state, set_rng_state
+from rushlight.ops.generators import Places
+from rushlight.random import fork_rng
 
 __all__ = ["CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "detach_variable"]
 
@@ -30,14 +31,14 @@ class _Conditions:
     """The random state and the autocast settings of a first run."""
 
     def __init__(self, preserve_rng_state: bool) -> None:
-        self.random_state = get_rng_state() if preserve_rng_state else None
+        self.random_state = Places() if preserve_rng_state else None
         self.casting = get_autocast_dtype("cpu"), is_autocast_enabled("cpu"), is_autocast_cache_enabled()
 
     @contextmanager
     def again(self) -> Iterator[None]:
         with fork_rng(enabled=self.random_state is not None), autocast("cpu", *self.casting), enable_grad():
             if self.random_state is not None:
-                set_rng_state(self.random_state)
+                self.random_state.restore()
             yield
 
 

@@ -32,38 +32,43 @@ def eye_like(input: Tensor, *, k: int, dtype: int | None = None) -> Tensor:
     return rushlight.ones(input.shape, dtype=dtype_of(dtype) if dtype else input.dtype).triu(k).tril(k)
 
 
-def generator(seed: float | None) -> Any:
+def generator(seed: float | None, device: Any) -> Any:
     """A node with a seed draws the same numbers on every call. Without one, its result must not be kept."""
     thread.has_read_data |= seed is None
-    return None if seed is None else rushlight.Generator().manual_seed(hash(seed))
+    return None if seed is None else rushlight.Generator(device).manual_seed(hash(seed))
 
 
 @rule("RandomNormal", "RandomNormalLike")
 def random_normal(
     like: Any = None, *, mean: float, scale: float, shape: Any = None, dtype: int = 0, seed: float | None = None
 ) -> Tensor:
-    return _unset(like, shape, dtype).normal_(mean, scale, generator=generator(seed))
+    result = _unset(like, shape, dtype)
+    return result.normal_(mean, scale, generator=generator(seed, result.device))
 
 
 @rule("RandomUniform", "RandomUniformLike")
 def random_uniform(
     like: Any = None, *, low: float, high: float, shape: Any = None, dtype: int = 0, seed: float | None = None
 ) -> Tensor:
-    return _unset(like, shape, dtype).uniform_(low, high, generator=generator(seed))
+    result = _unset(like, shape, dtype)
+    return result.uniform_(low, high, generator=generator(seed, result.device))
 
 
 def _unset(like: Any, shape: Any, dtype: int) -> Tensor:
-    return rushlight.empty(shape if like is None else like.shape, dtype=dtype_of(dtype) if dtype else like.dtype)
+    if like is None:
+        return rushlight.empty(shape, dtype=dtype_of(dtype))
+    return like.new_empty(like.shape, dtype=dtype_of(dtype) if dtype else like.dtype)
 
 
 @rule("Bernoulli")
 def bernoulli(input: Tensor, *, dtype: int = 0, seed: float | None = None) -> Tensor:
-    return input.bernoulli(generator=generator(seed)).to(dtype_of(dtype) if dtype else input.dtype)
+    return input.bernoulli(generator=generator(seed, input.device)).to(dtype_of(dtype) if dtype else input.dtype)
 
 
 @rule("Multinomial")
 def multinomial(input: Tensor, *, dtype: int, sample_size: int, seed: float | None = None) -> Tensor:
-    return input.softmax(-1).multinomial(sample_size, True, generator=generator(seed)).to(dtype_of(dtype))
+    drawn = input.softmax(-1).multinomial(sample_size, True, generator=generator(seed, input.device))
+    return drawn.to(dtype_of(dtype))
 
 
 @rule("Dropout")
@@ -73,8 +78,8 @@ def dropout(
     ratio = 0.5 if ratio is None else ratio
     if not ratio or (is_test and not training):
         return data if outputs == 1 else (data, rushlight.ones_like(data, dtype=rushlight.bool))
-    source = generator(seed)
+    source = generator(seed, data.device)
     if outputs == 1 and source is None:
         return F.dropout(data, ratio)
-    kept = rushlight.rand(data.shape, generator=source) >= ratio
+    kept = rushlight.rand(data.shape, generator=source, device=data.device) >= ratio
     return data * kept / (1 - ratio), kept
