@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from rushlight.cuda import amp
+from rushlight.cuda import amp, random
+from rushlight.cuda.random import *
 from rushlight.ops.constructors import tensor_type
 from rushlight.runtime import dtypes
 from rushlight.runtime.allocator import OutOfMemoryError
@@ -33,21 +34,8 @@ def memory_allocated(device: Any = None) -> int:
     return 0
 
 
-def manual_seed(seed: int) -> None:
-    """Seed the generator of each GPU, of which there are none."""
-
-
 def empty_cache() -> None:
     """Release the idle memory of each GPU, of which there are none."""
-
-
-def get_rng_state_all() -> list[Any]:
-    """The generator state of each GPU: an empty list."""
-    return []
-
-
-def set_rng_state_all(new_states: Any) -> None:
-    """Restore the generator state of each GPU, of which there are none."""
 
 
 def current_device(*args: Any, **kwargs: Any) -> NoReturn:
@@ -66,10 +54,8 @@ def device(device: Any) -> Iterator[None]:
 device_ctx_manager = device
 is_initialized = is_current_stream_capturing = is_available
 max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
-manual_seed_all = manual_seed
 set_device = synchronize = mem_get_info = current_device
 get_device_name = get_device_capability = get_device_properties = current_device
-default_generators = ()
 
 BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor = (
     tensor_type(dtype, "cuda")
