@@ -107,6 +107,7 @@ def test_a_long_dot_product_does_not_stall():
     assert ones @ ones == len(ones)
 
 
+@pytest.mark.host
 def test_the_same_bits_at_any_thread_count():
     pairs = [operands(sizes, (flip, flip)) for sizes in SIZES for flip in (False, True)]
     pairs += [operands(sizes, (False, True)) for sizes in SIZES]
@@ -158,6 +159,7 @@ WRITES = {
 }
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_packed_weight_notices_every_write(write):
     rows, weight = operands((40, 300, 170), (False, True))
@@ -173,6 +175,7 @@ def test_a_packed_weight_notices_every_write(write):
             assert rl.equal(rl.nn.functional.linear(rows, weight), expected)
 
 
+@pytest.mark.host
 def test_exposed_memory_is_never_packed():
     rows, weight = operands((40, 300, 170), (False, False))
     array = weight.numpy()
@@ -182,6 +185,7 @@ def test_exposed_memory_is_never_packed():
     assert not is_packed(weight)
 
 
+@pytest.mark.host
 def test_views_of_one_storage_are_packed_apart():
     rows, weights = operands((40, 300, 600), (False, False))
     for _ in range(3):
@@ -194,6 +198,7 @@ def scaled_residual(product, residual, scale):
     return product * scale + residual
 
 
+@pytest.mark.host
 @pytest.mark.parametrize(
     ("left", "right", "dtype"),
     [

@@ -5,15 +5,44 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from types import SimpleNamespace
+from typing import Any
 
-matmul = SimpleNamespace(
-    allow_tf32=False,
-    allow_fp16_reduced_precision_reduction=True,
-    allow_bf16_reduced_precision_reduction=True,
-    fp32_precision="none",
-)
+from rushlight.runtime.settings import switches
 
+
+def _switch(name: str, doc: str) -> Any:
+    return property(lambda _: getattr(switches, name), lambda _, value: setattr(switches, name, bool(value)), doc=doc)
+
+
+class _Matmul:
+    """How exact a GPU's matrix products must be."""
+
+    allow_fp16_reduced_precision_reduction = _switch("float16_partial_sums", "Whether partial sums may be float16.")
+    allow_bf16_reduced_precision_reduction = _switch("bfloat16_partial_sums", "Whether partial sums may be bfloat16.")
+    _exact_name = "none"
+
+    @property
+    def allow_tf32(self) -> bool:
+        """Whether float32 operands may be rounded to TF32. It is `set_float32_matmul_precision` by another name."""
+        return switches.matmul_precision != "highest"
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        switches.matmul_precision = "high" if allowed else "highest"
+
+    @property
+    def fp32_precision(self) -> str:
+        """`allow_tf32` as "tf32", and otherwise "ieee" or "none"."""
+        return "tf32" if self.allow_tf32 else self._exact_name
+
+    @fp32_precision.setter
+    def fp32_precision(self, precision: str) -> None:
+        if precision not in ("ieee", "tf32", "none"):
+            raise RuntimeError(f'fp32_precision must be "ieee", "tf32" or "none", but got {precision!r}')
+        self.allow_tf32, self._exact_name = precision == "tf32", "none" if precision == "none" else "ieee"
+
+
+matmul = _Matmul()
 
 _attention_kernels = dict.fromkeys(["flash", "mem_efficient", "math", "cudnn"], True)
 

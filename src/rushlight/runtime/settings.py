@@ -1,8 +1,11 @@
-"""Switches that allow a library to trade exactness for speed. rushlight records them, and never makes that trade."""
+"""Switches that allow a library to trade exactness for speed. Only a GPU's libraries ever make that trade."""
 
 from __future__ import annotations
 
 from typing import Any
+
+from rushlight.runtime import plans
+from rushlight.runtime.cuda import driver
 
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_deterministic_debug_mode", "get_float32_matmul_precision",
@@ -12,7 +15,25 @@ __all__ = [
 
 _DEBUG_MODES = ("default", "warn", "error")
 _PRECISIONS = ("highest", "high", "medium")
-_settings: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest", "interop_threads": 1}
+_settings: dict[str, Any] = {"deterministic": False, "warn_only": False, "interop_threads": 1}
+
+
+class Switches:
+    """What a GPU's planners read, and `backends.cuda` and `backends.cudnn` set."""
+
+    matmul_precision = "highest"
+    float16_partial_sums = bfloat16_partial_sums = True
+    fused_attention = True
+    cudnn_enabled, cudnn_benchmark, cudnn_allow_tf32 = True, False, True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_changed = getattr(self, name) != value
+        super().__setattr__(name, value)
+        if is_changed and driver.is_initialised():
+            plans.clear()
+
+
+switches = Switches()
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -45,15 +66,15 @@ def get_deterministic_debug_mode() -> int:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Set the least precision that float32 matrix products may use. They always have the highest."""
+    """With "high" or "medium", a GPU multiplies float32 matrices in TF32, which has 10 bits of fraction."""
     if precision not in _PRECISIONS:
         raise ValueError(f"set_float32_matmul_precision expects one of {_PRECISIONS}, but got {precision!r}")
-    _settings["precision"] = precision
+    switches.matmul_precision = precision
 
 
 def get_float32_matmul_precision() -> str:
     """The value last given to `set_float32_matmul_precision`."""
-    return _settings["precision"]
+    return switches.matmul_precision
 
 
 def set_flush_denormal(mode: bool) -> bool:

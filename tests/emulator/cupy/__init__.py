@@ -1,12 +1,15 @@
 """Stands in for the part of CuPy that rushlight uses, over emulated GPUs."""
 
 import emulated_kernels
+import emulated_libraries
 
 from cupy import cuda
 from cupy._core import ndarray as ndarray
 from rushlight.codegen import nvptx
+from rushlight.runtime.cuda import libraries
 
 nvptx.ptx = emulated_kernels.host_code
+libraries.load = emulated_libraries.Loaded
 _pool = cuda.memory.MemoryPool()
 
 
