@@ -90,6 +90,7 @@ _LAZY_MEMBERS = {
     "amp.grad_scaler": ("GradScaler",),
     "autograd.anomaly_mode": ("is_anomaly_check_nan_enabled", "is_anomaly_enabled", "set_anomaly_enabled"),
     "accelerator": ("get_device_module",),
+    "cuda": ("Event", "Stream"),
     "nn.native": (
         "affine_grid_generator", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "ctc_loss",
         "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "hinge_embedding_loss", "kl_div", "margin_ranking_loss",
@@ -165,6 +166,7 @@ if _typing.TYPE_CHECKING:
     from rushlight.amp.grad_scaler import GradScaler
     from rushlight.autograd.anomaly_mode import is_anomaly_check_nan_enabled, is_anomaly_enabled, set_anomaly_enabled
     from rushlight.compiler import compile, explain
+    from rushlight.cuda import Event, Stream
     from rushlight.func import vmap
     from rushlight.legacy.removed import *
     from rushlight.nn.native import *

@@ -8,10 +8,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from rushlight import __version__, get_num_threads, inspection
+from rushlight import __version__, cuda, get_num_threads, inspection
 from rushlight.codegen import cache
 from rushlight.codegen.targets import host_target
 from rushlight.distributed import run
+from rushlight.runtime.cuda import driver
 from rushlight.serialization import BadFileError
 
 
@@ -26,11 +27,12 @@ def _inspect(options: argparse.Namespace) -> None:
 
 def _info(options: argparse.Namespace) -> None:
     target, kernels = host_target(), cache.files()
+    gpus = [f"cuda:{index} ({cuda.get_device_name(index)})" for index in range(cuda.device_count())]
     facts = {
         "version": f"{importlib.metadata.version('rushlight')}, with the API of PyTorch {__version__}",
         "instructions": f"{target.name} on {target.architecture} ({' '.join(target.requires) or 'no extensions'})",
         "threads": get_num_threads(),
-        "devices": "cpu, meta",
+        "devices": ", ".join(["cpu", "meta", *gpus]) + ("" if gpus else f" (no cuda: {driver.missing()})"),
         "cache": f"{cache.directory()}: {len(kernels)} kernels, {sum(each.stat().st_size for each in kernels)} bytes",
     }
     print("\n".join(f"{name:14}{value}" for name, value in facts.items()))

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from rushlight.runtime.cuda import driver
+
 
 def _rank(version: Any) -> tuple[Any, ...] | None:
     """What orders a version, given as text, as a tuple of numbers or as a `packaging` Version. None if it is none."""
@@ -41,8 +43,14 @@ class TorchVersion(str):
 __version__ = TorchVersion("2.13.0")
 vision = TorchVersion("0.28.0")  # the release of torchvision that goes with it
 debug = False
-# The versions of the GPU toolkits in use: there are none.
-cuda = hip = rocm = xpu = None
+hip = rocm = xpu = None
+
+
+def __getattr__(name: str) -> str | None:
+    """`cuda` is the version of CUDA's runtime if a GPU can be used, which takes a while to find out."""
+    if name != "cuda":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return driver.runtime_version()
 
 
 def lacking(name: str) -> str:

@@ -19,7 +19,6 @@ _FILLED_BYTES, _LONGEST_QUEUE = 1 << 28, 64
 
 lock = threading.RLock()
 used = [0] * COUNT
-pinned = {}  # sizes, by address
 _allocations = {}
 _numbers = collections.deque(range(256, 1 << 17))  # the oldest is reused first, so that a stale address finds nothing
 
@@ -78,10 +77,6 @@ def array_at(address, shape, strides, dtype):
     return np.ndarray(shape, dtype, memory_at(address, size), 0, [stride * dtype.itemsize for stride in strides])
 
 
-def is_pinned(address):
-    return any(start <= address < start + size for start, size in list(pinned.items()))
-
-
 class Queue:
     """A stream's work. While `captured` is a list, work goes there instead."""
 
@@ -111,13 +106,13 @@ class Queue:
         self.run()
 
 
-queues = []
+queues = []  # a handle is a place here. The first two are the default streams, whose handles are 0 and 1
 _defaults = [Queue(device) for device in range(COUNT)]
 
 
 def queue(stream):
     """The queue of a stream's handle, which must be of the current GPU."""
-    found = queues[stream] if stream else _defaults[current.device]
+    found = queues[stream] if stream > 1 else _defaults[current.device]
     assert found.device == current.device, "the stream is of another GPU than the current one"
     return found
 

@@ -18,11 +18,10 @@ from rushlight.version import lacking
 
 # By module: names that raise when they are called.
 _LACKING = {
-    "torch": "Event Stream SymBool SymFloat SymInt",
+    "torch": "SymBool SymFloat SymInt",
     "torch._C": "Graph Value",
     "torch._higher_order_ops": "",
     "torch._tensor_str": "_add_suffixes _str_intern",
-    "torch.cuda": "CUDAGraph Event FloatTensor LongTensor Stream StreamContext current_stream graph stream",
     "torch.distributed._composable": "",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
@@ -55,7 +54,7 @@ _PLACEMENTS = {
 # By module: private names and hints to PyTorch's tracers, which mean something here. Text says where to find it.
 _DYNAMO = ("OptimizedModule", "allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")
 _STANDING_IN: dict[str, dict[str, Any]] = {
-    "torch.__config__": {"show": lambda: "rushlight, built with: USE_CUDA=OFF, USE_MKL=OFF, USE_OPENMP=OFF"},
+    "torch.__config__": {"show": lambda: "rushlight, built with: USE_MKL=OFF, USE_OPENMP=OFF"},
     "torch._C": {"_disabled_torch_function_impl": "rushlight.ops.subclasses:plain"},
     "torch._dynamo": {
         **{name: f"rushlight.compiler:{name}" for name in _DYNAMO},
@@ -75,7 +74,7 @@ _STANDING_IN: dict[str, dict[str, Any]] = {
 }
 
 # The modules that are rushlight's own. The others are made here.
-EXTENDED = ("torch", "torch.cuda", "torch.distributed", "torch.nn.attention", "torch.utils.data")
+EXTENDED = ("torch", "torch.distributed", "torch.nn.attention", "torch.utils.data")
 
 
 class _Overloads:

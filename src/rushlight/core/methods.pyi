@@ -48,6 +48,9 @@ class TensorMethods:
         ...
     def __contains__(self, element: typing.Any) -> builtins.bool:
         ...
+    @builtins.property
+    def __cuda_array_interface__(self) -> builtins.dict[builtins.str, typing.Any]:
+        "What CuPy, Numba and others share a GPU tensor's memory by."
     def __deepcopy__(self, memo: builtins.dict[builtins.int, typing.Any]) -> typing.Self:
         ' In place.'
     def __div__(self, other: typing.Any) -> Tensor:
@@ -409,7 +412,7 @@ class TensorMethods:
     def contiguous(self, memory_format: rushlight.ops.formats.memory_format = ...) -> Tensor:
         'This tensor if it is packed in the given format, and otherwise a copy that is.'
     def copy_(self, src: Tensor | builtins.complex, non_blocking: builtins.bool = ...) -> Tensor:
-        'Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once.'
+        'Overwrite the elements with those of `src`, broadcast and converted.'
     def copysign(self, other: Tensor | builtins.complex) -> Tensor:
         'The magnitude of `input` with the sign of `other`.'
     def copysign_(self, other: Tensor | builtins.complex) -> typing.Self:
@@ -712,7 +715,7 @@ class TensorMethods:
     def is_nonzero(self) -> builtins.bool:
         'Whether the only element is not zero.'
     def is_pinned(self) -> builtins.bool:
-        'Whether the memory is page-locked, which it never is without an accelerator.'
+        'Whether the memory is page-locked.'
     @builtins.property
     def is_quantized(self) -> builtins.bool:
         'False for an ordinary strided tensor.'
@@ -997,7 +1000,7 @@ class TensorMethods:
     def permute(self, *order: rushlight.ops.views.Sizes, dims: collections.abc.Sequence[builtins.int] | None = ...) -> Tensor:
         'A view with the dimensions in the given order.'
     def pin_memory(self) -> Tensor:
-        'A copy in page-locked memory, which needs an accelerator.'
+        'This tensor in page-locked memory, from which a `non_blocking` copy to a GPU returns at once.'
     def pinverse(self, rcond: builtins.float = ...) -> Tensor:
         'The Moore-Penrose pseudo-inverse. Singular values below `rcond` times the largest count as zero.'
     def polygamma(self, n: builtins.int) -> Tensor:
@@ -1047,6 +1050,8 @@ class TensorMethods:
         '`1 / input`.'
     def reciprocal_(self) -> typing.Self:
         '`1 / input`. In place.'
+    def record_stream(self, stream: typing.Any) -> None:
+        'Say that a stream other than the one it was made on uses this tensor, so that its memory outlasts that work.'
     def relu(self) -> Tensor:
         '`max(input, 0)`.'
     def relu_(self) -> typing.Self:

@@ -150,7 +150,9 @@ class Program:
 
 def _failure(node: Any, status: int, given: list[Any]) -> Exception:
     operands = [
-        wrap(Storage.borrowing(value, each.layout.nbytes, None), each.layout) if isinstance(each, Access) else value
+        wrap(Storage.borrowing(value, each.layout.nbytes, None, device=each.layout.device), each.layout)
+        if isinstance(each, Access)
+        else value
         for each, value in zip(node.operands, given[len(node.outputs) :])
     ]
     error, (origin,) = node.primitive.failure(status, operands, node.attributes), node.origins

@@ -19,6 +19,7 @@ from rushlight.kernels.temporaries import plan_copy
 from rushlight.ops.base import Number, attach, function, method, operator, repeatable
 from rushlight.ops.formats import contiguous_format, formatted, memory_format, preserve_format
 from rushlight.runtime import devices, dtypes
+from rushlight.runtime.cuda import transfers
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
@@ -161,10 +162,16 @@ def contiguous(input: Tensor, memory_format: memory_format = contiguous_format) 
 
 @method
 def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Tensor:
-    """Overwrite the elements with those of `src`, broadcast and converted. Host copies always finish at once."""
+    """Overwrite the elements with those of `src`, broadcast and converted.
+
+    With `non_blocking`, a copy between pinned memory and a GPU returns before it is done.
+    """
     extra = src._layout.ndim - input._layout.ndim if isinstance(src, Tensor) else 0
     if extra > 0 and isinstance(src, Tensor) and src.shape[:extra].numel() == 1:
         src = src.reshape(src.shape[extra:])
+    if non_blocking and isinstance(src, Tensor) and src._layout.device is not input._layout.device:
+        with transfers.unawaited(input._storage, src._storage):
+            return assign.into(input, src)
     return assign.into(input, src)
 
 
@@ -225,7 +232,8 @@ def to(
 ) -> Tensor:
     """This tensor with another device, dtype or format: `to(dtype)`, `to(device, dtype)` or `to(other_tensor)`.
 
-    It is returned as it is if nothing changes, unless `copy` is set. Host copies always finish at once.
+    It is returned as it is if nothing changes, unless `copy` is set. With `non_blocking`, a copy from pinned memory
+    to a GPU returns before it is done.
     """
     flags = 0
     for argument in args if tensor is None else (tensor, *args):
@@ -234,18 +242,22 @@ def to(
         elif isinstance(argument, Tensor):
             device, dtype = argument._layout.device, argument._layout.dtype
         elif argument is True or argument is False:
-            copy, flags = argument if flags else copy, flags + 1
+            non_blocking, copy = (non_blocking, argument) if flags else (argument, copy)
+            flags += 1
         elif argument is not None:
             device = argument
     own = input._layout
     dtype = own.dtype if dtype is None or dtype is own.dtype else dtypes.resolve(dtype)
     given, device = device, own.device if device is None else devices.resolve(device)
-    if device.index is not None and given is not None and given is not device:
-        thread.has_read_data = True  # "cuda" is whichever GPU is current, so this call is not to be replayed
+    if device.index is not None and given is not None and (given is not device or non_blocking):
+        thread.has_read_data = True  # a replay would know neither the current GPU nor whether the source is pinned
     if dtype is own.dtype and device is own.device and not copy and _is_in_format(input, memory_format):
         return input
     if own.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:
         warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=3)
+    if non_blocking and device is not own.device:
+        with transfers.unawaited(input._storage):
+            return convert(input, layout=formatted(own, memory_format, dtype, device))
     return convert(input, layout=formatted(own, memory_format, dtype, device))
 
 

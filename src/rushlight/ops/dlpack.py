@@ -1,7 +1,8 @@
 """Sharing memory with other libraries through DLPack.
 
 NumPy makes and consumes the capsules, so their deleters are compiled code that is safe on any thread and during
-shutdown. It lacks some dtypes: so the elements cross it as plain bits, and the capsule's dtype is set here.
+shutdown. It lacks some dtypes and knows no GPU, but it reads no element: so memory crosses it as plain bits on the
+host, and the capsule's dtype and device are set here.
 """
 
 from __future__ import annotations
@@ -11,14 +12,16 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, function
-from rushlight.ops.exchange import from_array, frombuffer, is_array, tensor
+from rushlight.ops.exchange import from_array, frombuffer, is_array, over_gpu_memory, tensor, unread_array
 from rushlight.ops.storages import TypedStorage, UntypedStorage
 from rushlight.runtime import devices, dtypes
+from rushlight.runtime.cuda import driver
 from rushlight.runtime.layouts import Layout
 
 __all__ = ["asarray", "from_dlpack", "to_dlpack"]
 
-_HOST, _VERSION, _READ_ONLY = (1, 0), (1, 0), 1
+_HOST, _CUDA, _VERSION, _READ_ONLY = 1, 2, (1, 0), 1
+_DEFAULT_STREAM = 1  # as DLPack and CUDA both spell it where 0 would be ambiguous
 _KIND_CODES = {"signed": 0, "unsigned": 1, "float": 2, "complex": 5, "bool": 6}
 _OWN_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e4m3fnuz": 11, "float8_e5m2": 12, "float8_e5m2fnuz": 13}
 _CODES = {each: _OWN_CODES.get(name, _KIND_CODES[each.element.kind]) for name, each in dtypes.BY_NAME.items()}
@@ -66,9 +69,9 @@ def _as_dtype(input: Tensor, dtype: dtypes.dtype) -> Tensor:
 
 
 def __dlpack_device__(input: Tensor) -> tuple[int, int]:
-    if not input.is_cpu:
+    if input.is_meta:
         raise ValueError(f"DLPack has no {input.device} device")
-    return _HOST
+    return (_HOST, 0) if input.is_cpu else (_CUDA, input.get_device())
 
 
 def __dlpack__(
@@ -81,11 +84,21 @@ def __dlpack__(
 ) -> Any:
     if input.requires_grad:
         raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
-    if not input.is_cpu or stream not in (None, -1):
-        raise BufferError(f"only CPU tensors can be exported, with no stream, but got {input.device} and {stream=}")
-    bits = _as_dtype(input, _CARRIERS[input.dtype.itemsize]).numpy()
-    capsule = bits.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
-    _opened(capsule)[0].code = _CODES[input.dtype]
+    if input.is_meta or (input.is_cpu and stream not in (None, -1)) or stream == 0:
+        raise BufferError(f"a tensor on {input.device} cannot be exported with {stream=}")
+    if dl_device is not None and tuple(dl_device) != __dlpack_device__(input):
+        if copy is False or dl_device[0] not in (_HOST, _CUDA):
+            raise BufferError(f"a tensor on {input.device} cannot be exported to the device {dl_device} with {copy=}")
+        input, copy = input.to("cpu" if dl_device[0] == _HOST else dl_device[1]), None
+    if input.is_cuda:
+        input, copy = input.clone() if copy else input, None
+        if stream != -1:
+            driver.gpu(input.get_device()).hand_over(stream or _DEFAULT_STREAM)
+    input._storage.expose()
+    bits = unread_array(_as_dtype(input, _CARRIERS[input.dtype.itemsize]))
+    capsule = bits.__dlpack__(max_version=max_version, copy=copy)
+    description = _opened(capsule)[0]
+    description.code, (description.device_type, description.device_id) = _CODES[input.dtype], __dlpack_device__(input)
     return capsule
 
 
@@ -95,7 +108,7 @@ attach("__dlpack_device__", __dlpack_device__)
 
 def to_dlpack(tensor: Tensor) -> Any:
     """A DLPack capsule that shares a tensor's memory. It can be consumed once."""
-    return __dlpack__(tensor.detach())
+    return __dlpack__(tensor.detach(), stream=-1)
 
 
 class _Offer:
@@ -115,11 +128,17 @@ def _consumed(capsule: Any, may_copy: bool) -> Tensor:
     dtype = _DTYPES.get(kind := (description.code, description.bits, description.lanes))
     if dtype is None:
         raise BufferError(f"no dtype has the DLPack type code, bits and lanes {kind}")
+    place = description.device_type, description.device_id
+    device = devices.resolve(place[1]) if place[0] == _CUDA else devices.cpu
     description.code = _CODES[_CARRIERS[dtype.itemsize]]
+    if place[0] == _CUDA:
+        description.device_type, description.device_id = _HOST, 0
     try:
         bits = np.from_dlpack(_Offer(capsule))
     finally:
-        description.code = kind[0]
+        description.code, (description.device_type, description.device_id) = kind[0], place
+    if device is not devices.cpu:
+        return over_gpu_memory(bits.__array_interface__, bits, dtype, device)
     if min(bits.strides, default=0) < 0 and not may_copy:
         raise BufferError("memory with a negative stride cannot be shared: pass copy=True")
     made = _as_dtype(from_array(bits), dtype)
@@ -132,10 +151,12 @@ def from_dlpack(ext_tensor: Any, *, device: devices.DeviceLike = None, copy: boo
     """A tensor that shares the memory of an object with `__dlpack__`, or of a DLPack capsule."""
     capsule = ext_tensor
     if hasattr(ext_tensor, "__dlpack__"):
+        kind, index = ext_tensor.__dlpack_device__() if hasattr(ext_tensor, "__dlpack_device__") else (_HOST, 0)
+        request = {"stream": driver.gpu(index).stream().ptr or _DEFAULT_STREAM} if kind == _CUDA else {}
         try:
-            capsule = ext_tensor.__dlpack__(max_version=_VERSION)
+            capsule = ext_tensor.__dlpack__(max_version=_VERSION, **request)
         except TypeError:  # the protocol's way to detect a producer from before version 1
-            capsule = ext_tensor.__dlpack__()
+            capsule = ext_tensor.__dlpack__(**request)
     return _copied_if(copy, _consumed(capsule, bool(copy)), device, None)
 
 

@@ -14,6 +14,7 @@ from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, finish_factory, function, method
 from rushlight.ops.sequences import from_numpy_dtype, from_sequences
 from rushlight.runtime import devices, dtypes
+from rushlight.runtime.cuda import driver
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
 
@@ -71,12 +72,52 @@ def _typestr(dtype: dtypes.dtype) -> str:
 
 def borrowed_array(input: Tensor) -> Any:
     """An array over a CPU tensor's memory, for a reader that keeps no reference to it and writes nothing."""
-    import numpy as np
-
     if input._layout.device is not devices.cpu:
         raise TypeError(f"can't convert {input.device} device type tensor to numpy. Use Tensor.cpu() to copy it first")
+    return unread_array(input)
+
+
+def unread_array(input: Tensor) -> Any:
+    """An array that describes the memory of any device. Only the CPU's may be read through it."""
+    import numpy as np
+
     thread.has_read_data = True
     return np.asarray(_Exported(input))
+
+
+def __cuda_array_interface__(input: Tensor) -> dict[str, Any]:
+    """What CuPy, Numba and others share a GPU tensor's memory by."""
+    if not input.is_cuda:
+        raise AttributeError(f"a tensor on {input.device} has no __cuda_array_interface__")
+    if input.requires_grad:
+        raise RuntimeError("Can't get __cuda_array_interface__ on a tensor that requires grad: detach() it first")
+    stream = driver.gpu(input.get_device()).stream().ptr or 1  # the protocol's name for the default stream
+    return {**_Exported(input).__array_interface__, "data": (input.data_ptr(), False), "stream": stream}
+
+
+def over_gpu_memory(interface: dict[str, Any], owner: Any, dtype: dtypes.dtype, device: devices.device) -> Tensor:
+    """A tensor over what an array interface describes."""
+    (address, readonly), strides = interface["data"], interface.get("strides")
+    if address % dtype.itemsize or any(each < 0 or each % dtype.itemsize for each in strides or ()):
+        raise ValueError("the array has a negative or uneven stride, or is not aligned: copy it first")
+    layout = Layout(
+        tuple(interface["shape"]), strides and tuple(each // dtype.itemsize for each in strides), dtype, device
+    )
+    return wrap(Storage.borrowing(address, layout.nbytes, owner, readonly, device), layout)
+
+
+def _from_cuda_array(array: Any) -> Tensor:
+    import numpy as np
+
+    interface, gpu = array.__cuda_array_interface__, driver.gpu()
+    if interface.get("mask") is not None:
+        raise ValueError("an array with a mask cannot become a tensor")
+    if address := interface["data"][0]:
+        gpu = driver.gpu(gpu.runtime.pointerGetAttributes(address).device)
+    if interface.get("stream") not in (None, gpu.stream().ptr or 1):
+        gpu.runtime.streamSynchronize(interface["stream"])
+    dtype = from_numpy_dtype(np.dtype(interface["typestr"]))
+    return over_gpu_memory(interface, array, dtype, devices.resolve(gpu.index))
 
 
 @method
@@ -170,6 +211,8 @@ def tensor(
     """A new tensor holding a copy of `data`: a number, nested sequences of them, an array or a tensor."""
     if isinstance(data, Tensor):
         made = data.detach().to(device, dtype, copy=True)
+    elif data.__class__ is not list and hasattr(data, "__cuda_array_interface__"):
+        made = _from_cuda_array(data).to(device, dtype, copy=True)
     elif data.__class__ is not list and is_array(data):
         made = from_array(data).to(devices.resolve(device), dtype, copy=True)
     else:
@@ -183,6 +226,8 @@ def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: devices.Devi
     """`tensor`, but sharing memory and history with a tensor or an array where it can."""
     if isinstance(data, Tensor):
         return data.to(device, dtype)
+    if hasattr(data, "__cuda_array_interface__"):
+        return _from_cuda_array(data).to(device, dtype)
     if is_array(data) and data.flags.writeable:
         return from_array(data).to(devices.resolve(device), dtype)
     return tensor(data, dtype=dtype, device=device)
@@ -257,6 +302,7 @@ def __array_wrap__(input: Tensor, array: Any, context: Any = None, return_scalar
     return from_array(array.astype("uint8") if array.dtype == bool else array)
 
 
+attach("__cuda_array_interface__", property(__cuda_array_interface__), __cuda_array_interface__, "property")
 attach("__bool__", is_nonzero)
 attach("__contains__", __contains__)
 for _each in (is_nonzero, __int__, __float__, __complex__, __index__, __array__, __array_wrap__):

@@ -10,6 +10,7 @@ from rushlight.core.modes import is_grad_enabled
 from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import Sizes, as_sizes, method, operator
+from rushlight.ops.base.arguments import pinned
 from rushlight.ops.creation import shape_from
 from rushlight.ops.exchange import tensor
 from rushlight.ops.formats import contiguous_format, format_order, memory_format, preserve_format
@@ -118,14 +119,23 @@ def is_shared(input: Tensor) -> bool:
 
 @method
 def is_pinned(input: Tensor) -> bool:
-    """Whether the memory is page-locked, which it never is without an accelerator."""
-    return False
+    """Whether the memory is page-locked."""
+    return input._storage.pinned is not None
 
 
 @method
 def pin_memory(input: Tensor) -> Tensor:
-    """A copy in page-locked memory, which needs an accelerator."""
-    raise RuntimeError("page-locked memory needs an accelerator, and none is available")
+    """This tensor in page-locked memory, from which a `non_blocking` copy to a GPU returns at once."""
+    return pinned(input)
+
+
+@method
+def record_stream(input: Tensor, stream: Any) -> None:
+    """Say that a stream other than the one it was made on uses this tensor, so that its memory outlasts that work."""
+    if input.device != stream.device:
+        raise RuntimeError(f"a tensor on {input.device} cannot be recorded on a stream of {stream.device}")
+    if input._storage.address in stream._gpu.blocks:
+        stream._gpu.also_used_on.setdefault(input._storage.address, set()).add(stream._stream)
 
 
 def _replace_each(input: Tensor, function: Callable[..., Any], *others: Tensor) -> Tensor:
@@ -133,6 +143,8 @@ def _replace_each(input: Tensor, function: Callable[..., Any], *others: Tensor) 
         raise RuntimeError("cannot be called on a tensor that requires grad: detach() it first")
     if input.is_meta:
         return input
+    if not input.is_cpu:
+        raise TypeError("it is only implemented on CPU tensors")
     columns = [each.expand(input.shape).reshape(-1).tolist() for each in (input, *others)]
     return input.copy_(tensor(list(map(function, *columns)), dtype=input.dtype, device="cpu").view(input.shape))
 

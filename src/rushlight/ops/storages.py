@@ -29,7 +29,7 @@ class _Elements:
 
     _storage: Storage
     _dtype = dtypes.uint8
-    is_cuda = is_sparse = False
+    is_sparse = False
 
     def _start(self, source: Any, device: devices.DeviceLike) -> None:
         """From a number of elements, or from a sequence of them."""
@@ -65,7 +65,9 @@ class _Elements:
         nbytes = max(0, stop - start) * unit
         if whole.device is devices.meta:
             return self._over(Storage.on(whole.device, nbytes))
-        return self._over(Storage.borrowing(self.data_ptr() + start * unit, nbytes, whole, whole.readonly))
+        return self._over(
+            Storage.borrowing(self.data_ptr() + start * unit, nbytes, whole, whole.readonly, whole.device)
+        )
 
     def __setitem__(self, where: Any, value: Any) -> None:
         self._vector()[where] = value
@@ -82,6 +84,11 @@ class _Elements:
     def device(self) -> devices.device:
         """Where the bytes are."""
         return self._storage.device
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the bytes are on a GPU."""
+        return self.device.type == "cuda"
 
     @property
     def filename(self) -> str | None:
@@ -130,10 +137,10 @@ class _Elements:
         return self._over(self._storage.__deepcopy__({}))
 
     def copy_(self, source: _Elements, non_blocking: Any = False) -> Self:
-        """Overwrite the bytes with those of a storage of the same size. Host copies always finish at once."""
+        """Overwrite the bytes with those of a storage of the same size."""
         if source.nbytes() != self.nbytes():
             raise RuntimeError(f"copy_(): sizes differ: {self.nbytes()} bytes and {source.nbytes()}")
-        self.untyped()._vector().copy_(source.untyped()._vector())
+        self.untyped()._vector().copy_(source.untyped()._vector(), non_blocking)
         return self
 
     def fill_(self, value: Any) -> Self:
@@ -152,7 +159,8 @@ class _Elements:
 
     def to(self, *, device: devices.DeviceLike, non_blocking: Any = False) -> Self:
         """This storage if it is on the device, and otherwise a copy there."""
-        return self if devices.resolve(device) is self.device else self._over(self._vector().to(device)._storage)
+        moved = self._vector().to(device, non_blocking=non_blocking)._storage
+        return self if moved is self._storage else self._over(moved)
 
     def cpu(self) -> Self:
         """`to(device="cpu")`."""
@@ -163,7 +171,7 @@ class _Elements:
         return self._over(self._vector().cuda(device, non_blocking)._storage)
 
     def pin_memory(self) -> Self:
-        """A copy in page-locked memory, which needs an accelerator."""
+        """The same bytes in page-locked memory."""
         return self._over(self._vector().pin_memory()._storage)
 
     def is_pinned(self) -> Any:

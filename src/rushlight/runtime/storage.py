@@ -38,6 +38,7 @@ class Storage:
     lent = False  # to others, as opposed to borrowed from them
     level: Any = None  # the call of `vmap` that this holds one example for
     owner: Any = None
+    pinned: Any = None  # the page-locked block that this is, if any
     readonly = False
     recorder: Any = None  # that has yet to write to it
     release: Callable[[int], None] = staticmethod(_keep)
@@ -90,17 +91,30 @@ class Storage:
         return storage
 
     @staticmethod
+    def page_locked(nbytes: int) -> Storage:
+        """Uninitialised host memory that a GPU can copy to and from by itself."""
+        if not driver.count():
+            raise RuntimeError(f"page-locked memory needs an accelerator, and none is available: {driver.missing()}")
+        gpu, storage = driver.gpu(), Storage.__new__(Storage)
+        gpu.stream()
+        storage.pinned = gpu.cupy.cuda.alloc_pinned_memory(max(nbytes, 1))
+        storage.address, storage.nbytes = storage.pinned.ptr, nbytes
+        return storage
+
+    @staticmethod
     def holding(content: bytes) -> Storage:
         storage = Storage(len(content))
         ctypes.memmove(storage.address, content, len(content))
         return storage
 
     @staticmethod
-    def borrowing(address: int, nbytes: int, owner: Any, readonly: bool = False) -> Storage:
-        """Host memory that stays valid for as long as `owner` lives."""
+    def borrowing(
+        address: int, nbytes: int, owner: Any, readonly: bool = False, device: devices.device = devices.cpu
+    ) -> Storage:
+        """Memory that stays valid for as long as `owner` lives."""
         storage = Storage.__new__(Storage)
         storage.address, storage.nbytes, storage.owner = address, nbytes, owner
-        storage.exposed, storage.readonly = True, readonly
+        storage.exposed, storage.readonly, storage.device = True, readonly, device
         return storage
 
     def settle(self) -> None:
@@ -137,7 +151,7 @@ class Storage:
         """Copy the contents into the memory of a storage that is at least as large, and swap memory with it."""
         self.settle()
         self._copy_into(other, self.capacity)
-        for name in ("address", "arena", "owner", "readonly", "release"):
+        for name in ("address", "arena", "owner", "pinned", "readonly", "release"):
             mine = getattr(self, name)
             setattr(self, name, getattr(other, name))
             setattr(other, name, mine)

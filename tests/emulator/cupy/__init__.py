@@ -10,8 +10,7 @@ from rushlight.runtime.cuda import libraries
 
 nvptx.ptx = emulated_kernels.host_code
 libraries.load = emulated_libraries.Loaded
-_pool = cuda.memory.MemoryPool()
 
 
 def get_default_memory_pool():
-    return _pool
+    return cuda.memory.default_pool

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from operator import index
 from typing import Any, TypeAlias
 
-from rushlight.core.tensor import Tensor
+from rushlight.core.tensor import Tensor, wrap
+from rushlight.runtime.storage import Storage
 
 Number: TypeAlias = complex
 Sizes: TypeAlias = int | Sequence[int]
@@ -49,12 +50,22 @@ def wrap_dims(dims: Dims, ndim: int) -> tuple[int, ...]:
     return tuple(wrapped) if wrapped and ndim else tuple(range(ndim))
 
 
+def pinned(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy of it, in page-locked memory."""
+    if tensor._storage.pinned is not None:
+        return tensor
+    if not tensor.is_cpu:
+        raise RuntimeError(f"cannot pin a tensor on {tensor.device}: only dense CPU tensors can be pinned")
+    layout = tensor._layout.like()
+    return wrap(Storage.page_locked(layout.nbytes), layout).copy_(tensor)
+
+
 def finish_factory(made: Tensor, layout: Any, requires_grad: bool, pin_memory: bool | None = False) -> Tensor:
     """Apply the options that every factory function takes."""
     if layout is not None and layout is not made.layout:
         raise NotImplementedError(f"only the strided layout is supported, but got {layout}")
     if pin_memory:
-        raise RuntimeError("pin_memory=True needs an accelerator, and none is available")
+        made = pinned(made)
     return made.requires_grad_() if requires_grad else made
 
 

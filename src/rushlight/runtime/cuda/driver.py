@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import gc
 import os
@@ -16,6 +18,7 @@ _is_forked = False
 
 class _Thread(threading.local):
     index = 0  # of the GPU that "cuda" means
+    unawaited: Any = None  # a pinned storage that copies need not wait for
     capture: Any = None  # the CUDA graph that this thread's launches go into
 
 
@@ -39,6 +42,23 @@ def count() -> int:
     return _search()[0]
 
 
+def missing() -> str:
+    return _search()[1]
+
+
+def runtime_version() -> str | None:
+    if not count():
+        return None
+    import cupy
+
+    major, minor = divmod(cupy.cuda.runtime.runtimeGetVersion() // 10, 100)
+    return f"{major}.{minor}"
+
+
+def started() -> list[Gpu]:
+    return list(_gpus.values())
+
+
 def is_initialised() -> bool:
     return bool(_gpus)
 
@@ -50,7 +70,7 @@ def gpu(index: int | None = None) -> Gpu:
         if _is_forked:
             raise RuntimeError("Cannot re-initialize CUDA in forked subprocess: use the 'spawn' start method")
         if not count():
-            raise RuntimeError(f"the cuda device is not available: {_search()[1]}")
+            raise RuntimeError(f"the cuda device is not available: {missing()}")
         if not 0 <= index < count():
             raise RuntimeError(f"invalid device ordinal: there is no cuda:{index} among {count()} GPUs")
         _gpus.setdefault(index, Gpu(index))
@@ -66,6 +86,8 @@ class Gpu:
         self.index, self.cupy, self.runtime = index, cupy, cupy.cuda.runtime
         self.pool = cupy.get_default_memory_pool()
         self.blocks: dict[int, Any] = {}
+        self.also_used_on: dict[int, set[Any]] = {}  # by address: streams other than the block's own
+        self._held = collections.deque[tuple[Any, Any]]()
         self.allocated = self.peak = self.peak_reserved = 0
         self._set_device, self._current_stream = self.runtime.setDevice, cupy.cuda.get_current_stream
 
@@ -79,9 +101,9 @@ class Gpu:
         if not nbytes:
             return 0
         self._set_device(self.index)
+        if self._held and current.capture is None:
+            self.let_go()
         block = self._allocate(nbytes)
-        if current.capture is not None:
-            current.capture.keep(block)
         self.blocks[block.ptr] = block
         self.allocated += block.mem.size
         if self.allocated > self.peak:
@@ -90,11 +112,41 @@ class Gpu:
 
     def give(self, address: int) -> None:
         if address:
-            self.allocated -= self.blocks.pop(address).mem.size
+            block = self.blocks.pop(address)
+            self.allocated -= block.mem.size
+            if address in self.also_used_on:
+                # A collection can get here between any two calls of CUDA, so the current GPU must stay as it is.
+                outer = self.runtime.getDevice()
+                self._set_device(self.index)
+                for stream in self.also_used_on.pop(address):
+                    self.hold(block, stream)
+                self._set_device(outer)
+
+    def hand_over(self, handle: int) -> None:
+        """Make another library's stream wait for the current one."""
+        event = self.stream().record()
+        self.runtime.streamWaitEvent(handle, event.ptr)
+
+    def hold(self, memory: Any, stream: Any) -> None:
+        """Keep something alive until a stream has done its work so far."""
+        self._held.append((stream.record(), memory))
+
+    def let_go(self) -> None:
+        """Drop what need no longer be held."""
+        with contextlib.suppress(IndexError):
+            while (oldest := self._held.popleft())[0].done:
+                pass
+            self._held.appendleft(oldest)
+
+    def empty_cache(self) -> None:
+        self._set_device(self.index)
+        self.runtime.deviceSynchronize()
+        self.let_go()
+        self.pool.free_all_blocks()
 
     def _allocate(self, nbytes: int, is_retry: bool = False) -> Any:
         try:
-            return self.pool.malloc(nbytes)
+            return (current.capture or self).pool.malloc(nbytes)
         except self.cupy.cuda.memory.OutOfMemoryError:
             if is_retry:
                 free, total = self.runtime.memGetInfo()
@@ -103,6 +155,8 @@ class Gpu:
                     f"which {free} are free and {self.allocated} are in tensors"
                 ) from None
         gc.collect()
+        if current.capture is None:
+            self.empty_cache()
         return self._allocate(nbytes, is_retry=True)
 
 
@@ -112,6 +166,7 @@ def _disown() -> None:
     _is_forked = _is_forked or bool(_gpus)
     for each in _gpus.values():
         each._set_device, each.blocks = gpu, _Kept(each.blocks)  # so that a plan made earlier raises too
+        each.also_used_on.clear()
     _gpus.clear()
 
 

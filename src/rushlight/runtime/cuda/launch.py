@@ -26,10 +26,10 @@ class _Thread(threading.local):
         self.words = (ctypes.c_int64 * (1 + _MOST_WORDS))()
         self.address = ctypes.addressof(self.words)
         self.words[0] = self.address + 8
+        self.status: Status | None = None
 
 
 _thread = _Thread()
-_idle_statuses: list[ctypes.c_int64] = []
 
 
 @functools.cache
@@ -38,14 +38,19 @@ def _function(gpu: driver.Gpu, symbol: str, code: bytes) -> int:
     return gpu.cupy.cuda.driver.moduleGetFunction(gpu.cupy.cuda.driver.moduleLoadData(code), symbol)
 
 
-def status_word(gpu: driver.Gpu) -> ctypes.c_int64:
-    """A zero in host memory that every GPU can write to."""
-    try:
-        return _idle_statuses.pop()
-    except IndexError:
-        word = ctypes.c_int64.from_address(gpu.runtime.hostAlloc(8, gpu.runtime.hostAllocPortable))
-        word.value = 0
-        return word
+class Status:
+    """A word of host memory that kernels on any GPU can report into."""
+
+    def __init__(self, gpu: driver.Gpu) -> None:
+        self._memory = gpu.cupy.cuda.alloc_pinned_memory(8)
+        self.address, self._word = self._memory.ptr, ctypes.c_int64.from_address(self._memory.ptr)
+        self._word.value = 0
+
+    def after(self, stream: Any) -> int:
+        """Wait for a stream, and take what was reported."""
+        stream.synchronize()
+        status, self._word.value = self._word.value, 0
+        return status
 
 
 def _word(argument: Any, letter: str) -> Any:
@@ -82,14 +87,9 @@ def prepare(kernel: GpuKernel, device: devices.device, blocks: int, /, *leading:
         launch(gpu.stream().ptr, _thread.address, 0)
 
     def run_and_wait(*arguments: Any) -> int:
-        if driver.current.capture is not None:
-            run(*arguments, ctypes.addressof(driver.current.capture.status))
-            return 0
-        word = status_word(gpu)
-        run(*arguments, ctypes.addressof(word))
-        gpu.stream().synchronize()
-        status, word.value = word.value, 0
-        _idle_statuses.append(word)
-        return status
+        owner = driver.current.capture or _thread
+        owner.status = owner.status or Status(gpu)
+        run(*arguments, owner.status.address)
+        return owner.status.after(gpu.stream()) if owner is _thread else 0
 
     return run_and_wait if entry.signature.endswith("s") else run

@@ -8,8 +8,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Self
 
+from rushlight.runtime.cuda import driver
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._utils.fetch import Fetcher
+from rushlight.utils.data._utils.pin_memory import pin_memory
 from rushlight.utils.data._utils.worker import get_worker_info as get_worker_info
 from rushlight.utils.data.dataset import IterableDataset, Sample
 from rushlight.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, count_batches, draw_seed
@@ -110,7 +112,7 @@ class DataLoader(Generic[Sample]):
         return {**vars(self), "_iterator": None}  # a copy starts workers of its own
 
     def __iter__(self) -> _BaseDataLoaderIter:
-        if self.pin_memory:
+        if self.pin_memory and not driver.count():
             _warn_once("DataLoader pins no memory, as there is no accelerator: pin_memory=True has no effect")
         if self._iterator is not None and self._iterator._workers.are_alive():
             self._iterator._reset(self)
@@ -135,7 +137,7 @@ class _BaseDataLoaderIter:
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._fetcher, self._index_sampler = Fetcher(loader), loader._index_sampler
-        self._sampler_iter = self._requests()
+        self._sampler_iter, self._pins = self._requests(), loader.pin_memory and driver.count() > 0
         self._base_seed = draw_seed(loader.generator)  # PyTorch draws this for its workers, even with none
 
     def _requests(self) -> Iterator[Any]:
@@ -145,7 +147,7 @@ class _BaseDataLoaderIter:
         return self
 
     def __next__(self) -> Any:
-        return self._next_data()
+        return pin_memory(self._next_data()) if self._pins else self._next_data()
 
     def _next_data(self) -> Any:
         raise NotImplementedError

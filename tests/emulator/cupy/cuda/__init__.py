@@ -1,4 +1,15 @@
-from cupy.cuda import driver, memory, runtime
+import contextlib
+
+from cupy.cuda import driver, memory, nvtx, runtime
+from cupy.cuda.memory import MemoryPool
+from cupy.cuda.pinned_memory import alloc_pinned_memory
 from cupy.cuda.stream import Event, Stream, get_current_stream, get_elapsed_time
 
-__all__ = ["Event", "Stream", "driver", "get_current_stream", "get_elapsed_time", "memory", "runtime"]
+
+@contextlib.contextmanager
+def using_allocator(allocator=None):
+    outer, memory.chosen.allocator = memory.chosen.allocator, allocator
+    try:
+        yield
+    finally:
+        memory.chosen.allocator = outer

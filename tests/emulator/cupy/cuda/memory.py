@@ -1,3 +1,5 @@
+import threading
+
 import emulated_gpus as gpus
 
 from cupy.cuda.stream import get_current_stream
@@ -32,10 +34,18 @@ class MemoryPointer:
 
 
 class MemoryPool:
+    """Any but the default one keeps what it has given out, as a graph that has the addresses counts on."""
+
+    def __init__(self, allocator=None):
+        self._kept = []
+
     def malloc(self, size):
         if gpus.used[gpus.current.device] + size > gpus.CAPACITY:
             raise OutOfMemoryError(size)
-        return MemoryPointer(PooledMemory(size), 0)
+        memory = PooledMemory(size)
+        if self is not default_pool:
+            self._kept.append(memory)
+        return MemoryPointer(memory, 0)
 
     def used_bytes(self):
         return gpus.used[gpus.current.device]
@@ -45,3 +55,13 @@ class MemoryPool:
 
     def free_all_blocks(self, stream=None):
         gpus.finish(gpus.current.device)
+
+
+default_pool = MemoryPool()
+
+
+class _Chosen(threading.local):
+    allocator = None
+
+
+chosen = _Chosen()

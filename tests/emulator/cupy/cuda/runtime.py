@@ -1,12 +1,10 @@
-import ctypes
+import types
 
 import emulated_gpus as gpus
-from emulated_kernels import threads
+
+from cupy.cuda.stream import events
 
 memcpyDefault = 4
-hostAllocPortable = 1
-
-_host_memory = {}
 
 
 class CUDARuntimeError(RuntimeError):
@@ -34,13 +32,32 @@ def memGetInfo():
     return gpus.CAPACITY - gpus.used[gpus.current.device], gpus.CAPACITY
 
 
-def hostAlloc(size, flags):
-    memory = ctypes.create_string_buffer(b"\xff" * (size + 256))
-    address = ctypes.addressof(memory) + -ctypes.addressof(memory) % 256
-    _host_memory[address], gpus.pinned[address] = memory, size
-    with gpus.lock:
-        threads().set_pinned(address, size)
-    return address
+def runtimeGetVersion():
+    return 13000
+
+
+def getDeviceProperties(device):
+    return {
+        "name": b"Emulated GPU", "major": 9, "minor": 0, "totalGlobalMem": gpus.CAPACITY, "multiProcessorCount": 1,
+        "maxThreadsPerMultiProcessor": 256, "regsPerMultiprocessor": 65536, "sharedMemPerBlock": 49152,
+        "sharedMemPerMultiprocessor": 49152, "warpSize": 32, "l2CacheSize": 0, "integrated": 0,
+    }  # fmt: skip
+
+
+def pointerGetAttributes(ptr):
+    return types.SimpleNamespace(device=gpus.device_of(ptr))
+
+
+def streamSynchronize(stream):
+    gpus.queue(stream).wait()
+
+
+def streamWaitEvent(stream, event, flags=0):
+    events[event]._hold_up(gpus.queue(stream))
+
+
+def ipcGetEventHandle(event):
+    return event.to_bytes(64)
 
 
 def _copy(dst, src, size):

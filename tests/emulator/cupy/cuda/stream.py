@@ -1,14 +1,19 @@
 import threading
 import time
+import weakref
 
 import emulated_gpus as gpus
+
+events = weakref.WeakValueDictionary()
 
 
 class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
-        self._queue, self._mark, self._time = None, 0, None
+        self._queue, self._mark, self._time, self._device = None, 0, None, gpus.current.device
+        self.ptr, events[id(self)] = id(self), self
 
     def record(self, stream=None):
+        assert self._device == gpus.current.device, "the event is of another GPU than the current one"
         self._queue = gpus.queue((stream or get_current_stream()).ptr)
         self._queue.add(lambda: setattr(self, "_time", time.perf_counter()))
         self._mark = self._queue.mark()
@@ -25,10 +30,26 @@ class Event:
         if self._queue is not None:
             self._queue.run(self._mark)
 
+    def _hold_up(self, queue):
+        if self._queue is not None:
+            queue.add(self._queue.run, self._mark)
+
 
 def get_elapsed_time(start_event, end_event):
     assert start_event.done and end_event.done, "cudaErrorNotReady"
     return (end_event._time - start_event._time) * 1000
+
+
+class Graph:
+    launches = 0
+
+    def __init__(self, work):
+        self._work = work
+
+    def launch(self, stream=None):
+        Graph.launches += 1
+        for each in self._work:
+            gpus.queue((stream or get_current_stream()).ptr).add(each)
 
 
 class Stream:
@@ -61,8 +82,17 @@ class Stream:
         return event
 
     def wait_event(self, event):
-        if event._queue is not None:
-            self._queue().add(event._queue.run, event._mark)
+        event._hold_up(self._queue())
+
+    def begin_capture(self, mode=None):
+        if not self.ptr:
+            raise RuntimeError("cannot capture on the default (legacy) stream")
+        self._queue().captured = []
+
+    def end_capture(self):
+        queue = self._queue()
+        work, queue.captured = queue.captured, None
+        return Graph(work)
 
 
 Stream.null = Stream(null=True)
