@@ -19,13 +19,13 @@ def test_inert_names_import_and_refuse_to_run():
         assert torch.fx.wrap(len) is allow_in_graph(len) is len
         assert not isinstance(1, BlockMask | torch.SymInt) and not hasattr(torch.fx, "other")
         assert {torch.ops.aten.add.Tensor: 1}[torch.ops.aten.add.Tensor]
-        for call in (Traced, torch.cuda.CUDAGraph, torch.ops.aten.add.Tensor):
+        for call in (Traced, torch.SymInt, torch.ops.aten.add.Tensor):
             try:
                 call()
             except NotImplementedError as error:
                 print(str(error).partition(":")[0])
     """)
-    names = ("fx.GraphModule", "cuda.CUDAGraph", "ops.aten.add.Tensor")
+    names = ("fx.GraphModule", "SymInt", "ops.aten.add.Tensor")
     assert output.splitlines() == [f"rushlight lacks torch.{name}" for name in names]
 
 

@@ -16,6 +16,7 @@ from rushlight.core.primitive import Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.core.unrolling import Noted, unrolled
 from rushlight.runtime import devices, dtypes, plans
+from rushlight.runtime.cuda.driver import current, gpus
 from rushlight.runtime.layouts import Size
 
 _PLAIN = frozenset([int, bool, str, type(None), type(...), dtypes.dtype, devices.device])
@@ -149,6 +150,8 @@ def replaying(general: Callable[..., Any]) -> Any:
                 break
         if not tensors:
             key.append(devices.get_default_device())
+        if gpus:
+            key.append(current.index)  # which "cuda" stands for
         replay = known.get(tuple(key))
         if not replay:
             return meet(tuple(key), tensors, args, kwargs)

@@ -58,7 +58,7 @@ def mem_get_info(device: devices.DeviceLike = None) -> tuple[int, int]:
 
 def empty_cache() -> None:
     """Give the pools' idle memory back, so that other processes can have it."""
-    for gpu in driver.started():
+    for gpu in list(driver.gpus.values()):
         memory_stats(gpu.index)
         gpu.empty_cache()
 

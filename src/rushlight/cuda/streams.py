@@ -172,7 +172,7 @@ class StreamContext:
 
     def __init__(self, stream: Stream | None) -> None:
         self.stream, self._outer = stream, list[Stream | None]()
-        self._device = chosen_device(stream and stream.device)
+        self._device = chosen_device(None if stream is None else stream.device)
 
     def __enter__(self) -> None:
         self._outer.append(self.stream and current_stream(self.stream.device))

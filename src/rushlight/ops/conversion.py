@@ -248,14 +248,13 @@ def to(
             device = argument
     own = input._layout
     dtype = own.dtype if dtype is None or dtype is own.dtype else dtypes.resolve(dtype)
-    given, device = device, own.device if device is None else devices.resolve(device)
-    if device.index is not None and given is not None and (given is not device or non_blocking):
-        thread.has_read_data = True  # a replay would know neither the current GPU nor whether the source is pinned
+    device = own.device if device is None else devices.resolve(device)
     if dtype is own.dtype and device is own.device and not copy and _is_in_format(input, memory_format):
         return input
     if own.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:
         warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=3)
     if non_blocking and device is not own.device:
+        thread.has_read_data = True  # a replay would not know whether its source is pinned
         with transfers.unawaited(input._storage):
             return convert(input, layout=formatted(own, memory_format, dtype, device))
     return convert(input, layout=formatted(own, memory_format, dtype, device))

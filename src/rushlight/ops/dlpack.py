@@ -138,10 +138,11 @@ def _consumed(capsule: Any, may_copy: bool) -> Tensor:
     finally:
         description.code, (description.device_type, description.device_id) = kind[0], place
     if device is not devices.cpu:
-        return over_gpu_memory(bits.__array_interface__, bits, dtype, device)
-    if min(bits.strides, default=0) < 0 and not may_copy:
+        made = over_gpu_memory(bits.__array_interface__, bits, dtype, device)
+    elif min(bits.strides, default=0) < 0 and not may_copy:
         raise BufferError("memory with a negative stride cannot be shared: pass copy=True")
-    made = _as_dtype(from_array(bits), dtype)
+    else:
+        made = _as_dtype(from_array(bits), dtype)
     made._storage.readonly &= readonly  # NumPy assumes the worst of a capsule that is too old to say
     return made
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from rushlight.runtime.allocator import OutOfMemoryError
 
-_gpus: dict[int, Gpu] = {}
+gpus: dict[int, Gpu] = {}  # those that have been used
 _is_forked = False
 
 
@@ -55,26 +55,22 @@ def runtime_version() -> str | None:
     return f"{major}.{minor}"
 
 
-def started() -> list[Gpu]:
-    return list(_gpus.values())
-
-
 def is_initialised() -> bool:
-    return bool(_gpus)
+    return bool(gpus)
 
 
 def gpu(index: int | None = None) -> Gpu:
     """The GPU of this number, or this thread's current one."""
     index = current.index if index is None else index
-    if index not in _gpus:
+    if index not in gpus:
         if _is_forked:
             raise RuntimeError("Cannot re-initialize CUDA in forked subprocess: use the 'spawn' start method")
         if not count():
             raise RuntimeError(f"the cuda device is not available: {missing()}")
         if not 0 <= index < count():
             raise RuntimeError(f"invalid device ordinal: there is no cuda:{index} among {count()} GPUs")
-        _gpus.setdefault(index, Gpu(index))
-    return _gpus[index]
+        gpus.setdefault(index, Gpu(index))
+    return gpus[index]
 
 
 class Gpu:
@@ -163,11 +159,11 @@ class Gpu:
 def _disown() -> None:
     """A CUDA context does not survive `fork`, so a child must neither use the parent's nor free what is in it."""
     global _is_forked
-    _is_forked = _is_forked or bool(_gpus)
-    for each in _gpus.values():
+    _is_forked = _is_forked or bool(gpus)
+    for each in gpus.values():
         each._set_device, each.blocks = gpu, _Kept(each.blocks)  # so that a plan made earlier raises too
         each.also_used_on.clear()
-    _gpus.clear()
+    gpus.clear()
 
 
 class _Kept(dict[int, Any]):

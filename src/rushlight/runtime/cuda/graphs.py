@@ -19,6 +19,11 @@ class Graph:
         self.gpu, self.pool = gpu, pool or gpu.cupy.cuda.MemoryPool()
         self.status: Status | None = None  # made when a kernel that can report is captured
         self._graph: Any = None
+        self._kept: list[Any] = []
+
+    def keep(self, memory: Any) -> None:
+        """Keep memory from elsewhere alive, which the captured work uses."""
+        self._kept.append(memory)
 
     def begin(self) -> None:
         self._stream = self.gpu.stream()
