@@ -13,7 +13,7 @@ from rushlight.core.modes import thread
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
-from rushlight.kernels import Kernels
+from rushlight.kernels import Kernels, column_norm
 from rushlight.ops.packing import computed_dtype, packed_as, saved_operands
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, Shape
@@ -161,12 +161,12 @@ class BatchNorm(Norm):
 
     def lower(self, kernels: Kernels, outputs: Any, input: Layout, *operands: Any, measures: bool) -> Run:
         if matrix := _columns(input):
-            return kernels.column_norm.plan(matrix, operands[0] is not None, operands[1] is not None, measures)
+            return column_norm.plan(matrix, operands[0] is not None, operands[1] is not None, measures)
         return kernels.channel_norm.plan(_planes(input), None, measures)
 
     def lower_backward(self, kernels: Kernels, input: Layout, weighted: bool, *, learns: Any, measures: bool) -> Run:
         if matrix := _columns(input):
-            return kernels.column_norm.plan_backward(matrix, weighted, measures)
+            return column_norm.plan_backward(matrix, weighted, measures)
         return kernels.channel_norm.plan_backward(_planes(input), None, measures)
 
 
@@ -188,13 +188,13 @@ class GroupNorm(Norm):
         self, kernels: Kernels, outputs: Any, input: Layout, weight: Any, bias: Any, eps: Any, groups: int
     ) -> Run:
         if not input.contiguous:
-            return kernels.column_norm.plan_grouped(_pixels(input), groups, weight is not None, bias is not None)
+            return column_norm.plan_grouped(_pixels(input), groups, weight is not None, bias is not None)
         run = kernels.channel_norm.plan(_planes(input), groups, measures=True)
         return lambda *arguments: run(*arguments, None, None)
 
     def lower_backward(self, kernels: Kernels, input: Layout, weighted: bool, *, learns: Any, groups: int) -> Run:
         if not input.contiguous:
-            return kernels.column_norm.plan_grouped_backward(_pixels(input), groups, weighted)
+            return column_norm.plan_grouped_backward(_pixels(input), groups, weighted)
         return kernels.channel_norm.plan_backward(_planes(input), groups, measures=True)
 
 

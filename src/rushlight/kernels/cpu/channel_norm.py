@@ -29,14 +29,14 @@ from rushlight.codegen import (
     kernel,
     lane_sum,
     loop,
-    select,
     spans,
     task,
     vector_lanes,
 )
 from rushlight.kernels.cpu.convolution.lanes import overlapping_spans
 from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
-from rushlight.kernels.cpu.moments import add_parts, inverse_deviation, mean_and_variance, powers
+from rushlight.kernels.cpu.moments import add_parts
+from rushlight.kernels.moments import inverse_deviation, mean_and_variance, parameter, powers
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
@@ -88,12 +88,6 @@ def _for_each_set(sets: Sets, element: Type, grouped: bool, work: Callable[[_Set
         work(_Set(sets, number, element, grouped))
 
 
-def _parameter(values: Pointer, channel: Value, default: float) -> Value:
-    """An absent parameter has the address zero, so that it needs no kernel of its own."""
-    present = values.address != 0
-    return select(present, values.gather(channel, present), default)
-
-
 @kernel
 def channel_norm(
     sets: Sets,
@@ -123,8 +117,8 @@ def channel_norm(
         means.cast(type)[members.number], variances.cast(type)[members.number] = mean, variance
         mean, inverse = mean.to(type), inverse_deviation(variance, epsilon).to(type)
         for plane in loop(members.planes):
-            scale = inverse * _parameter(weight.cast(type), members.channel(plane), 1)
-            shift = _parameter(bias.cast(type), members.channel(plane), 0)
+            scale = inverse * parameter(weight.cast(type), members.channel(plane), 1)
+            shift = parameter(bias.cast(type), members.channel(plane), 0)
             for span in members.spans(plane, overlapping_spans):
                 result[span] = fma(source[span] - mean, scale, shift)
 
@@ -164,13 +158,13 @@ def channel_norm_backward(
             total, moment = members.sums(plane, plane + together, terms, [grad, source, result])
             place = members.sample * 2 * sets.channels + members.channel(plane)
             weight_grad.cast(type)[place], bias_grad.cast(type)[place] = moment * inverse, total
-            factor = _parameter(weight.cast(type), members.channel(plane), 1).to(float64)
+            factor = parameter(weight.cast(type), members.channel(plane), 1).to(float64)
             offset.value += factor * total
             slope.value += factor * moment
         share = -inverse / members.size.to(float64)
         shift, tilt = (offset.value * share).to(type), (slope.value * share * inverse * inverse).to(type)
         for plane in loop(members.planes):
-            scale = inverse.to(type) * _parameter(weight.cast(type), members.channel(plane), 1)
+            scale = inverse.to(type) * parameter(weight.cast(type), members.channel(plane), 1)
             for span in members.spans(plane, overlapping_spans):
                 result[span] = fma(grad[span], scale, fma(source[span] - mean, tilt, shift) if measures else 0)
 

@@ -1,8 +1,4 @@
-"""Cross-entropy and negative log-likelihood for class indices.
-
-Scores are `logits`, or else log-probabilities already. Log-probabilities are never stored: backward finds them again
-from the logits and each line's log-sum-exp. The `state` holds a reduced loss's divisor, and then those.
-"""
+"""Cross-entropy and negative log-likelihood for class indices."""
 
 from __future__ import annotations
 
@@ -23,46 +19,33 @@ from rushlight.codegen import (
     branches,
     constant,
     float64,
-    fma,
     kernel,
     lane_sum,
     loop,
-    report,
     select,
     task,
 )
 from rushlight.codegen.maths import exp, log
+from rushlight.kernels.classes import Slopes, Targets
 from rushlight.kernels.cpu.lines import Line, Lines, cut, each_line
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
 
 
-class _Targets:
-    """The classes of a line, whether they count, and their weights, which are zero where they do not."""
-
-    def __init__(self, line: Line, targets: Pointer, ignored: Value, weights: Pointer | None) -> None:
-        self.classes, self.weights = targets[line.own], None if weights is None else weights.cast(line.type)
-        wanted, known = (self.classes != ignored) & line.own.exists, (self.classes >= 0) & (self.classes < line.length)
-        report(wanted & ~known)
-        self.counts = wanted & known
-        self.weight = (
-            self.counts.to(line.type) if self.weights is None else self.weights.gather(self.classes, self.counts)
-        )
-
-    def weighed(self, value: Value, along: Span) -> Value:
-        """`value` times the weight of the classes at a place along the line."""
-        return value if self.weights is None else value * self.weights[along]
-
-
-def _cross_entropy(line: Line, scores: Pointer, targets: _Targets, smoothing: Value | None) -> tuple[Value, Value]:
+def _cross_entropy(
+    line: Line, scores: Pointer, targets: Targets, weights: Pointer | None, smoothing: Value | None
+) -> tuple[Value, Value]:
     """A line's weighted loss and its log-sum-exp."""
     largest = line.largest(scores)
     log_total = log(line.sums(1, lambda span, _: [exp(scores[span] - largest)], [scores])[0].to(line.type))
     loss = (log_total - (line.picked(scores, targets.classes, targets.counts) - largest)) * targets.weight
+
+    def losses(span: Span, along: Span) -> list[Value]:
+        return [(log_total - (scores[span] - largest)) * (1 if weights is None else weights[along])]
+
     if smoothing is not None:
-        (spread,) = line.sums(1, lambda span, along: [targets.weighed(log_total - (scores[span] - largest), along)])
-        loss = ((1 - smoothing) * loss.to(float64) + smoothing / line.length.to(float64) * spread).to(line.type)
+        loss = targets.smoothed(loss, line.sums(1, losses)[0], smoothing)
     return loss, largest.to(float64) + log_total.to(float64)
 
 
@@ -93,10 +76,12 @@ def class_loss(
 ) -> None:
     """If `reduced`, each task puts its totals of the losses and of their weights in `sums`. A lone task needs none."""
     totals, normalisers = [Variable(constant(0, float64)) for _ in range(2)], state + 1
+    table = weights.cast(element.computed) if weighted else None
     for line in each_line(lines, element, across):
-        targets = _Targets(line, classes, ignored, weights if weighted else None)
+        targets = Targets(classes, line.own, line.length, ignored, table, line.type)
+        targets.check()
         if logits:
-            loss, normalisers[line.own] = _cross_entropy(line, scores, targets, smoothing if smoothed else None)
+            loss, normalisers[line.own] = _cross_entropy(line, scores, targets, table, smoothing if smoothed else None)
         else:
             loss = -line.picked(scores, targets.classes, targets.counts) * targets.weight
         loss = select(targets.counts, loss, 0)
@@ -141,28 +126,18 @@ def class_loss_backward(
     smoothed: bool,
     reduced: bool,
 ) -> None:
-    all_weights, normalisers = Variable(lines.length.to(float64)), state + 1
-    if smoothed and weighted:
+    all_weights, table = Variable(lines.length.to(float64)), weights.cast(element.computed) if weighted else None
+    if smoothed and table is not None:
         all_weights.value = 0
         for number in loop(lines.length):
-            all_weights.value += weights.cast(element.computed)[number].to(float64)
+            all_weights.value += table[number].to(float64)
     for line in each_line(lines, element, across):
-        targets = _Targets(line, classes, ignored, weights if weighted else None)
-        scale = select(targets.counts, grad[0] / state[0].to(element) if reduced else grad[line.own], 0)
-        on_target = on_all = scale * targets.weight
-        if smoothed:
-            on_target = on_target * (1 - smoothing).to(element)
-            on_each = scale * (smoothing / line.length.to(float64)).to(element)
-            on_all = fma(on_each, all_weights.value.to(element), on_target)
-        if logits:
-            # Two parts keep the precision that large logits would otherwise cost.
-            high = normalisers[line.own].to(element)
-            low = (normalisers[line.own] - high.to(float64)).to(element)
+        targets = Targets(classes, line.own, line.length, ignored, table, line.type)
+        scale = grad[0] / state[0].to(element) if reduced else grad[line.own]
+        normaliser = (state + 1)[line.own] if logits else None
+        slopes = Slopes(targets, scale, normaliser, smoothing if smoothed else None, all_weights.value)
         for span, along in line:
-            value = select(along.positions == targets.classes, -on_target, 0)
-            if smoothed:
-                value = value - targets.weighed(on_each, along)
-            result[span] = fma(exp(scores[span] - high - low), on_all, value) if logits else value
+            result[span] = slopes.at(along.positions, scores[span] if logits else None, table and table[along])
 
 
 def plan(scores: Layout, reduction: str, **fixed: bool) -> Run:

@@ -26,7 +26,8 @@ from rushlight.codegen import (
     when,
 )
 from rushlight.kernels.cpu.lines import Line, Lines, cut, each_line
-from rushlight.kernels.cpu.moments import add_parts, inverse_deviation, mean_and_variance, powers
+from rushlight.kernels.cpu.moments import add_parts
+from rushlight.kernels.moments import inverse_deviation, mean_and_variance, powers
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage

@@ -1,41 +1,8 @@
-"""The arithmetic that the normalisation kernels share.
-
-Moments are sums in float64 of the differences from one of the elements, so a single pass finds a variance that a
-large mean does not cancel. Statistics and parameters have the type in which the elements are computed.
-"""
+"""The last step that the normalisation kernels' backward passes share."""
 
 from __future__ import annotations
 
-from rushlight.codegen import (
-    Index,
-    Pointer,
-    Type,
-    Value,
-    Variable,
-    at_least,
-    constant,
-    float64,
-    kernel,
-    loop,
-    spans,
-    vector_lanes,
-)
-from rushlight.codegen.maths import sqrt
-
-
-def powers(value: Value, origin: Value) -> list[Value]:
-    difference = (value - origin).to(float64)
-    return [difference, difference * difference]
-
-
-def mean_and_variance(total: Value, squares: Value, origin: Value, count: Value) -> tuple[Value, Value]:
-    share = 1 / count.to(float64)
-    offset = total * share
-    return origin.to(float64) + offset, at_least(squares * share - offset * offset, 0)
-
-
-def inverse_deviation(variance: Value, epsilon: Value) -> Value:
-    return 1 / sqrt(variance.to(float64) + epsilon.to(float64))
+from rushlight.codegen import Index, Pointer, Type, Variable, constant, float64, kernel, loop, spans, vector_lanes
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Batch norm and group norm where the channels are innermost in memory, as in channels-last images.
 
-Generated kernels sum each channel, turn the sums into each channel's coefficients, and apply those. The runs take
-the arguments of the kernels in `channel_norm`, and their tensors are not empty.
+On any device, generated kernels sum each channel, turn the sums into each channel's coefficients, and apply those.
+The runs take the arguments of the kernels in `channel_norm`.
 """
 
 from __future__ import annotations
@@ -9,16 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.codegen import Type, Value, float64, fma
-from rushlight.kernels.cpu import pointwise, reduce
-from rushlight.kernels.cpu.moments import inverse_deviation, mean_and_variance, powers
-from rushlight.kernels.formulas import Described, Fold, Formula, State
+from rushlight.codegen import Type, Value, fma
+from rushlight.kernels import Kernels
+from rushlight.kernels.formulas import Described, Formula, State
+from rushlight.kernels.moments import TWO_SUMS, inverse_deviation, mean_and_variance, powers
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
-
-_TWO_SUMS = Fold(lambda type: [(0, float64)] * 2, lambda a, b: [a[0] + b[0], a[1] + b[1]])
 
 
 def _given(mean: Value, variance: Value, weight: Value | None, epsilon: Value) -> State:
@@ -73,13 +71,13 @@ def _group_coefficients(total: Value, moment: Value, variance: Value, epsilon: V
 
 def _map(function: Callable[..., Any], outputs: Sequence[Layout], *operands: Described) -> Run:
     """Apply a function in the type of its first operand."""
-    return pointwise.plan(Formula(function, _types(operands)), outputs, operands)
+    return Kernels(outputs[0].device).pointwise.plan(Formula(function, _types(operands)), outputs, operands)
 
 
 def _sum(function: Callable[..., Any], dim: int, sums: Layout, first: Layout, *others: Described) -> Run:
     """Sum a function's two results over a dimension."""
-    operands = (first, *others)
-    return reduce.plan(Formula(function, _types(operands)), _TWO_SUMS, [sums, sums], operands, first.shape, [dim])
+    operands, reduce = (first, *others), Kernels(first.device).reduce
+    return reduce.plan(Formula(function, _types(operands)), TWO_SUMS, [sums, sums], operands, first.shape, [dim])
 
 
 def _types(operands: Sequence[Any]) -> tuple[Type, ...]:
@@ -93,10 +91,11 @@ def _summaries(input: Layout, *shape: int) -> tuple[Layout, Layout]:
 
 def _with_buffers(count: int, sums: Layout, work: Callable[..., None]) -> Run:
     """Give `work` the addresses of some temporaries ahead of its arguments."""
+    room = sums.nbytes // 64 * 64 + 64  # each stays aligned for vectors
 
     def run(*arguments: Any) -> None:
-        buffer = Storage(count * sums.nbytes)
-        work(range(buffer.address, buffer.address + buffer.nbytes, sums.nbytes), *arguments)
+        buffer = Storage.on(sums.device, count * room)
+        work(range(buffer.address, buffer.address + buffer.nbytes, room), *arguments)
 
     return run
 
