@@ -10,7 +10,24 @@ from collections.abc import Sequence
 from operator import add, mul, neg, sub
 from typing import Any, Literal, TypeAlias
 
-from rushlight.codegen import Type, Value, formats, maths, report, select, truncating_divide
+from rushlight.codegen import (
+    Pointer,
+    Type,
+    Value,
+    Variable,
+    at_least,
+    constant,
+    formats,
+    int64,
+    maths,
+    maximum,
+    minimum,
+    repeat_while,
+    report,
+    select,
+    truncating_divide,
+    uint64,
+)
 
 Expression: TypeAlias = Any
 Role: TypeAlias = Literal["source", "target", "edge"]  # what picks an operand's row
@@ -82,3 +99,33 @@ def renumbered(expression: Expression) -> tuple[Expression, list[int]]:
         return order.setdefault(part, len(order)) if isinstance(part, int) else (part[0], *map(visit, part[1:]))
 
     return visit(expression), list(order)
+
+
+def total_type(result: Type, fold: str) -> Type:
+    return (uint64 if result == uint64 else int64) if fold == "mean" and result.is_integer else result.computed
+
+
+def combined(total: Value, message: Value, fold: str) -> Value:
+    message = message.to(total.type)
+    return maximum(total, message) if fold == "max" else minimum(total, message) if fold == "min" else total + message
+
+
+def finished(total: Value, degree: Value, fold: str) -> Value:
+    if fold != "mean":
+        return total if fold == "sum" else select(degree == 0, 0, total)
+    count = at_least(degree, 1).to(total.type.component)
+    return truncating_divide(total, count) if total.type.is_integer else total / count
+
+
+def empty_total(type: Type, fold: str, lanes: int) -> Value:
+    return constant({"max": type.lowest, "min": type.highest}.get(fold, 0), type, lanes)
+
+
+def row_holding(position: Value, offsets: Pointer, rows: Value, row_weight: int) -> Value:
+    """The last row that starts at or before a position, where each row adds `row_weight` to those after it."""
+    low, high = Variable(0), Variable(rows)
+    for _ in repeat_while(lambda: high.value - low.value > 1):
+        middle = (low.value + high.value) >> 1
+        reached = offsets[middle] + middle * row_weight <= position
+        low.value, high.value = select(reached, middle, low.value), select(reached, high.value, middle)
+    return low.value

@@ -14,10 +14,9 @@ index out of range.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from rushlight.codegen import Value, maximum, minimum
 from rushlight.core.nodes import Gradients
 from rushlight.core.primitive import Call, Plan, Primitive
 from rushlight.core.tensor import Tensor
@@ -111,15 +110,6 @@ class Gather(Addressing):
         return (scatter_at(total, grad, *call.operands[1:], combine="add", **attributes, out=total),)
 
 
-_COMBINE: dict[str, Callable[[Value, Value], Value]] = {
-    "assign": lambda old, new: new,
-    "add": lambda old, new: old + new,
-    "multiply": lambda old, new: old * new,
-    "maximum": maximum,
-    "minimum": minimum,
-}
-
-
 class Scatter(Addressing):
     """`scatter_at(indexed, values, *indices, combine=, axes=, start=, wraps=, error=)`: a changed copy of `indexed`.
 
@@ -157,15 +147,15 @@ class Scatter(Addressing):
         if 0 in shape:
             return lambda output, source, values, *indices: check(*indices) or copy(output, source)
         target, aligned, extents = _aligned(outputs[0], indices, shape, axes, start)
-        scatter = kernels.index.plan_scatter(
-            shape, target, values, aligned, extents, wraps, _COMBINE[attributes["combine"]]
-        )
+        scatter = kernels.index.plan_scatter(shape, target, values, aligned, extents, wraps, attributes["combine"])
+        checks_itself = kernels.index.SCATTER_CHECKS
 
         def run(output: int, source: int, values: Any, *indices: int) -> int | None:
+            # A refused write must leave the tensor as it was.
+            if (output == source or not checks_itself) and check(*indices):
+                return 1
             if output != source:
                 copy(output, source)
-            elif check(*indices):  # a refused write must leave the tensor as it was
-                return 1
             return scatter(output, values, *indices)
 
         return run

@@ -22,7 +22,6 @@ from rushlight.codegen import (
     kernel,
     leave,
     loop,
-    repeat_while,
     select,
     task,
     uint64,
@@ -44,16 +43,6 @@ def checked(index: Value, count: Value, status: int) -> Value:
     with when(index.to(uint64) >= count.to(uint64)):
         leave(status)
     return index
-
-
-def row_holding(position: Value, offsets: Pointer, rows: Value, row_weight: int) -> Value:
-    """The last row that starts at or before a position, where each row adds `row_weight` to those after it."""
-    low, high = Variable(0), Variable(rows)
-    for _ in repeat_while(lambda: high.value - low.value > 1):
-        middle = (low.value + high.value) >> 1
-        reached = offsets[middle] + middle * row_weight <= position
-        low.value, high.value = select(reached, middle, low.value), select(reached, high.value, middle)
-    return low.value
 
 
 class Lists(Record):

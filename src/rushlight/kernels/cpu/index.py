@@ -25,7 +25,6 @@ from rushlight.codegen import (
     local_array,
     loop,
     report,
-    select,
     spans,
     task,
     uint64,
@@ -47,10 +46,12 @@ from rushlight.kernels.cpu.iteration import (
     tile,
 )
 from rushlight.kernels.formulas import Described
+from rushlight.kernels.indices import COMBINE, resolved
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout, memory_order
 from rushlight.runtime.pool import get_num_threads
 
+SCATTER_CHECKS = True  # whether a scatter reports the indices that it skips
 _STRETCH, _AHEAD, _LONGEST_OWNED_ROW = 512, 8, 2048
 
 
@@ -65,11 +66,9 @@ def _located(
     """The offset that the indices select, and whether all are in range."""
     offset, valid = span.start.like(0), span.exists
     for number, (port, at, stride) in enumerate(places):
-        position, size = port.load(at, stride, span).to(int64), extents[2 * number]
-        if wraps:
-            position = select(position < 0, position + size, position)
+        position, is_in_range = resolved(port.load(at, stride, span), extents[2 * number], wraps)
         offset += position * extents[2 * number + 1]
-        valid &= position.to(uint64) < size.to(uint64)
+        valid &= is_in_range
     report(span.exists & ~valid)
     return offset, valid
 
@@ -197,13 +196,13 @@ def plan_scatter(
     indices: Sequence[Layout],
     extents: Sequence[tuple[int, int]],
     wraps: bool,
-    combine: Callable[[Value, Value], Value],
+    combine: str,
 ) -> Run:
-    """Set each addressed element to `combine(old, new)`. Repeats meet in row-major order, so the last one wins."""
+    """Combine each value into the element it addresses. Repeats meet in row-major order, so the last one wins."""
     operands = [indexed, values, *indices]
     axes, streams = _walk(shape, operands, 0)
     whole = [number for number, axis in enumerate(axes) if not axis.strides[0]]
-    fixed: dict[str, Any] = {"streams": streams, "wraps": wraps, "combine": combine}
+    fixed: dict[str, Any] = {"streams": streams, "wraps": wraps, "combine": COMBINE[combine]}
     work, is_list_of_rows = math.prod(shape), whole == [1] and len(axes) == 2 and _moves_whole_rows(streams)
     if is_list_of_rows and work > 2 * GRAIN and axes[0].size <= _LONGEST_OWNED_ROW:
         reach = 1 + sum(max(size - 1, 0) * stride for size, stride in extents)

@@ -32,20 +32,27 @@ from rushlight.codegen import (
     kernel,
     lane_sum,
     loop,
-    maximum,
-    minimum,
     repeat_while,
     select,
     spans,
     task,
-    truncating_divide,
-    uint64,
     vector_lanes,
     when,
 )
-from rushlight.kernels.cpu.grouping import checked, row_holding
+from rushlight.kernels.cpu.grouping import checked
 from rushlight.kernels.cpu.iteration import GRAIN, Axis, ceiling, collapse, divide
-from rushlight.kernels.messages import BAD_SOURCE, BAD_TARGET, Expression, Role, evaluate
+from rushlight.kernels.messages import (
+    BAD_SOURCE,
+    BAD_TARGET,
+    Expression,
+    Role,
+    combined,
+    empty_total,
+    evaluate,
+    finished,
+    row_holding,
+    total_type,
+)
 from rushlight.kernels.temporaries import through_copies
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
@@ -115,31 +122,14 @@ def _entry(entries: Pointer, position: Value, recipe: Recipe) -> dict[str, Value
     return {role: entry[column].to(int64) for column, role in enumerate(("edge", "source")[: recipe.columns])}
 
 
-def _total_type(result: Type, fold: str) -> Type:
-    return (uint64 if result == uint64 else int64) if fold == "mean" and result.is_integer else result.computed
-
-
-def _combine(total: Value, message: Value, fold: str) -> Value:
-    message = message.to(total.type)
-    return maximum(total, message) if fold == "max" else minimum(total, message) if fold == "min" else total + message
-
-
-def _finish(total: Value, degree: Value, fold: str) -> Value:
-    if fold != "mean":
-        return total if fold == "sum" else select(degree == 0, 0, total)
-    count = at_least(degree, 1).to(total.type.component)
-    return truncating_divide(total, count) if total.type.is_integer else total / count
-
-
 def _fold_tile(
     operands: _Operands, entries: Pointer, row: Value, piece: tuple[Value, Value], last_edge: Value,
     offsets: Sequence[Any], starts: Sequence[Any], fold: str,
 ) -> list[Value]:  # fmt: skip
     """The fold over a piece of a row's entries, for the vectors at `starts`."""
     recipe = operands.recipe
-    type = _total_type(recipe.types[-1], fold)
-    neutral = {"max": type.lowest, "min": type.highest}.get(fold, 0)
-    totals = [Variable(constant(neutral, type, recipe.lanes)) for _ in starts]
+    type = total_type(recipe.types[-1], fold)
+    totals = [Variable(empty_total(type, fold, recipe.lanes)) for _ in starts]
     tile = recipe.lanes * len(starts)
     ahead = min(32, max(8, 64 * _LINE // (tile * recipe.types[-1].size)))
     for position in loop(*piece):
@@ -154,7 +144,7 @@ def _fold_tile(
                     (pointer + (starts[-1] + recipe.lanes - 1)).prefetch()
         rows = operands.rows({"target": row, **_entry(entries, position, recipe)}, offsets)
         for total, start in zip(totals, starts):
-            total.value = _combine(total.value, operands.message(rows, Span(start, recipe.lanes)), fold)
+            total.value = combined(total.value, operands.message(rows, Span(start, recipe.lanes)), fold)
     return [total.value for total in totals]
 
 
@@ -165,7 +155,7 @@ def fold_rows(
 ) -> None:  # fmt: skip
     """Stretch `s` puts a long row's first piece in slot `2s + 1` of `pieces`, and a later one in slot `2s`."""
     operands, lanes, inner, width = _Operands(work, arguments, recipe), recipe.lanes, work.inner, work.width
-    result, pieces = result.cast(recipe.types[-1]), pieces.cast(_total_type(recipe.types[-1], fold))
+    result, pieces = result.cast(recipe.types[-1]), pieces.cast(total_type(recipe.types[-1], fold))
     tile, rows, last_edge = lanes * vectors, work.rows, work.edges - 1
     block, stretch = divide(task(), (rows + work.edges + (_STRETCH - 1)) // _STRETCH)
     first_column, low = block * (tile * _TILES_PER_TASK), stretch * _STRETCH
@@ -195,7 +185,7 @@ def fold_rows(
                         slot = 2 * stretch + (skipped == 0).to(int64)
                         into = (pieces + slot * width if is_piece else result + row * width) + places[-1]
                         for start, total in zip(starts, totals):
-                            into[Span(start, lanes)] = total if is_piece else _finish(total, end - begin, fold)
+                            into[Span(start, lanes)] = total if is_piece else finished(total, end - begin, fold)
     with when(long_rows.address != 0):
         long_rows[stretch] = long_row.value
 
@@ -204,7 +194,7 @@ def fold_rows(
 def join_pieces(
     work: Work, result: Pointer, long_rows: Indices, pieces: Address, offsets: Indices, *, element: Type, fold: str
 ) -> None:
-    type, width, first = _total_type(element, fold), work.width, task() * _STRETCHES_PER_JOIN
+    type, width, first = total_type(element, fold), work.width, task() * _STRETCHES_PER_JOIN
     stretches = (work.rows + work.edges + (_STRETCH - 1)) // _STRETCH
     for stretch in loop(first, at_most(first + _STRETCHES_PER_JOIN, stretches)):
         row, slots = long_rows[stretch], pieces.cast(type) + 2 * stretch * width
@@ -213,8 +203,8 @@ def join_pieces(
             for span in spans(width, vector_lanes(float64)):
                 total = Variable((slots + width)[span].to(float64 if type.is_float else type))
                 for piece in loop(1, (degree + (_STRETCH - 1)) // _STRETCH):
-                    total.value = _combine(total.value, (slots + 2 * piece * width)[span], fold)
-                (result + row * width)[span] = _finish(total.value, degree, fold)
+                    total.value = combined(total.value, (slots + 2 * piece * width)[span], fold)
+                (result + row * width)[span] = finished(total.value, degree, fold)
 
 
 class Ends(Record):
@@ -324,7 +314,7 @@ def plan_fold(
         return first(*shared, *rest) or second(*shared)
 
     if edges > _STRETCH:
-        piece_bytes = 2 * stretches * math.prod(features) * _total_type(element, fold).size
+        piece_bytes = 2 * stretches * math.prod(features) * total_type(element, fold).size
         second = prepare(join_pieces, ceiling(stretches, _STRETCHES_PER_JOIN), work, element=element, fold=fold)
     run = any_rows if edges > _STRETCH else short_rows
     return through_copies(run, [result, *lists, *values], [result, *lists, *readable])

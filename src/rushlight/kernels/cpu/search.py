@@ -9,7 +9,6 @@ from rushlight.codegen import (
     Index,
     Pointer,
     Type,
-    Value,
     Variable,
     at_most,
     constant,
@@ -22,15 +21,11 @@ from rushlight.codegen import (
     vector_lanes,
 )
 from rushlight.kernels.cpu.iteration import GRAIN, divide
+from rushlight.kernels.ordering import precedes
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
 _BLOCK = GRAIN // 8
-
-
-def _precedes(x: Value, y: Value) -> Value:
-    """The order that sorting gives, in which NaN comes last."""
-    return (x < y) | ((y != y) & (x == x))
 
 
 @kernel
@@ -58,7 +53,7 @@ def search(
             for _ in repeat_while(lambda: rest.value > 1):  # noqa: B023
                 half = rest.value >> 1
                 boundary = (boundaries + (row * length + half - 1)).gather(low.value)
-                passed = ~_precedes(x, boundary) if right else _precedes(boundary, x)
+                passed = ~precedes(x, boundary) if right else precedes(boundary, x)
                 low.value = select(passed, low.value + half, low.value)
                 rest.value -= half
             (places.cast(place) + first)[span] = low.value

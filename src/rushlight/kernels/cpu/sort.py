@@ -38,12 +38,12 @@ from rushlight.codegen import (
     select,
     spans,
     task,
-    uint32,
     uint64,
     vector_lanes,
     when,
 )
 from rushlight.kernels.cpu.iteration import GRAIN, ceiling, even_block
+from rushlight.kernels.ordering import key_of, key_type
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
@@ -62,22 +62,6 @@ class Rows(Record):
     flip: Field  # all ones to reverse the order, or else zero
 
 
-def _key_type(element: Type) -> Type:
-    return uint64 if element.size == 8 else uint32
-
-
-def _key(x: Value, work: Rows) -> Value:
-    """An unsigned integer that orders as `x` does, with the two zeros equal and NaN above infinity."""
-    type = _key_type(x.type)
-    sign = type.signed.lowest
-    if x.type.is_float:
-        bits = (x + 0.0).view(type.signed)
-        bits = select(x != x, -1, bits ^ ((bits >> (type.bits - 1)) | sign))
-    else:
-        bits = x.to(type.signed) ^ sign if x.type.kind == "signed" else x.to(type.signed)
-    return (bits ^ work.flip.to(type.signed)).view(type)
-
-
 def _rows(work: Rows) -> Iterator[Value]:
     return loop(task() * work.block, at_most((task() + 1) * work.block, work.rows))
 
@@ -89,7 +73,7 @@ def pack(
     """Pack the elements in `order`, or as they lie if that is null. Reports whether some row's digits differ."""
 
     def digit(x: Value) -> Value:
-        return (_key(x, work).to(uint64) >> shift.to(uint64)).view(int64) << bits
+        return (key_of(x, work.flip).to(uint64) >> shift.to(uint64)).view(int64) << bits
 
     for row in _rows(work):
         elements, start = source + row * work.length, row * work.count
@@ -118,8 +102,8 @@ def unpack(work: Rows, bits: Index, reordered: Indices, words: Indices, order: I
 def encode(work: Rows, keys: Address, source: Pointer, *, element: Type) -> None:
     for row in _rows(work):
         start = row * work.length
-        for span in spans(work.length, vector_lanes(_key_type(element))):
-            (keys.cast(_key_type(element)) + start)[span] = _key((source + start)[span], work)
+        for span in spans(work.length, vector_lanes(key_type(element))):
+            (keys.cast(key_type(element)) + start)[span] = key_of((source + start)[span], work.flip)
 
 
 @kernel
@@ -128,7 +112,7 @@ def choose(work: Rows, chosen: Indices, keys: Address, source: Pointer, *, eleme
 
     `keys` have been partitioned at that rank.
     """
-    type = _key_type(element)
+    type = key_type(element)
     lanes = vector_lanes(type)
     for row in _rows(work):
         elements, partitioned = source + row * work.length, keys.cast(type) + row * work.length
@@ -139,10 +123,10 @@ def choose(work: Rows, chosen: Indices, keys: Address, source: Pointer, *, eleme
         for span in spans(work.count, vector_lanes(int64)):  # another thread's write must not leave a place unset
             places[span] = 0
         for span in spans(work.length, lanes):
-            found = _key(elements[span], work)
+            found = key_of(elements[span], work.flip)
             with when(any_lane((found <= bound) & (found >= lowest))):
                 for place in loop(span.start, at_most(span.start + lanes, work.length)):
-                    key = _key(elements[place], work)
+                    key = key_of(elements[place], work.flip)
                     tied = (key == bound) & (ties.value > 0)
                     with when(tied | ((key < bound) & (key >= lowest))):
                         places[at_most(written.value, work.count - 1)] = place
@@ -153,7 +137,7 @@ def choose(work: Rows, chosen: Indices, keys: Address, source: Pointer, *, eleme
 @kernel
 def insert(work: Rows, chosen: Indices, source: Pointer, *, element: Type) -> None:
     """Keep the elements up to a low rank in a sorted list. Most vectors hold none that beats its last."""
-    type, rank = _key_type(element), work.rank
+    type, rank = key_type(element), work.rank
     keys, places, lanes = local_array(type, _MOST_LISTED), local_array(int64, _MOST_LISTED), vector_lanes(type)
 
     def put(key: Value, place: Value) -> None:
@@ -166,10 +150,10 @@ def insert(work: Rows, chosen: Indices, source: Pointer, *, element: Type) -> No
     for row in _rows(work):
         elements, bound = source + row * work.length, Variable(constant(0, type))
         for start, length in blocks(work.length, lanes):
-            found = _key(elements[Span(start, lanes, length)], work)
+            found = key_of(elements[Span(start, lanes, length)], work.flip)
             with when((start <= rank) | any_lane(found < bound.value)):
                 for place in loop(start, start + length):
-                    key = _key(elements[place], work)
+                    key = key_of(elements[place], work.flip)
                     with when((place <= rank) | (key < bound.value)):
                         put(key, place)
                         bound.value = keys[at_most(place, rank)]
@@ -186,7 +170,7 @@ def _array(storage: Storage, type: Type, rows: int) -> Any:
 def plan(indices: Layout, source: Layout, rank: int, descending: bool) -> Run:
     """The places, in order, of each row's elements up to `rank`, or of only the last if `indices` has one column."""
     length, count, element = source.shape[-1], indices.shape[-1], source.dtype.element
-    rows, type, bits = source.numel // length, _key_type(element), (count - 1).bit_length()
+    rows, type, bits = source.numel // length, key_type(element), (count - 1).bit_length()
     block = even_block(rows, GRAIN // length)
     work = Rows(rows=rows, block=block, length=length, count=count, rank=rank, flip=-descending).table()
     tasks = ceiling(rows, block)
