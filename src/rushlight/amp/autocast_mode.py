@@ -7,14 +7,16 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from types import MappingProxyType
 from typing import Any, Self
 
-from rushlight.amp.policy import AS_INPUT, NARROW, WIDE, WIDEST
+from rushlight.amp.policy import POLICIES
 from rushlight.core.function import FunctionCtx
 from rushlight.core.modes import Mode, intercepting, thread
 from rushlight.core.nodes import AccumulateGrad
 from rushlight.core.tensor import Tensor
 from rushlight.runtime import devices, dtypes
+from rushlight.runtime.cuda import driver
 
 __all__ = [
     "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype",
@@ -26,7 +28,10 @@ _CASTABLE = (dtypes.float32, dtypes.bfloat16, dtypes.float16)
 
 
 class _State(threading.local):
-    enabled, dtype, caches, intercepts = False, dtypes.bfloat16, True, False
+    # The first two are replaced, never changed.
+    enabled = frozenset[str]()  # types of device
+    narrow = MappingProxyType({"cpu": dtypes.bfloat16, "cuda": dtypes.float16})
+    caches, intercepts = True, False
 
     def __init__(self) -> None:
         # For each weight: what its cast depended on, and the cast.
@@ -45,12 +50,12 @@ def is_autocast_available(device_type: str) -> bool:
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
     """Whether this thread is inside an enabled `autocast` for the type of device."""
-    return device_type == "cpu" and _state.enabled
+    return device_type in _state.enabled
 
 
 def get_autocast_dtype(device_type: str) -> dtypes.dtype:
     """The narrow dtype that `autocast` uses on the type of device."""
-    return _state.dtype if device_type == "cpu" else dtypes.float16
+    return _state.narrow.get(device_type, dtypes.float16)
 
 
 is_autocast_cpu_enabled = functools.partial(is_autocast_enabled, "cpu")
@@ -68,9 +73,9 @@ def clear_autocast_cache() -> None:
     _state.casts.clear()
 
 
-def _cast_tensor(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
+def _cast_tensor(tensor: Tensor, dtype: dtypes.dtype, device_type: str) -> Tensor:
     layout, storage = tensor._layout, tensor._storage
-    if layout.dtype is dtype or layout.dtype not in _CASTABLE or layout.device is not devices.cpu:
+    if layout.dtype is dtype or layout.dtype not in _CASTABLE or layout.device.type != device_type:
         return tensor
     if not (_state.caches and _state.intercepts and isinstance(tensor._node, AccumulateGrad)) or storage.exposed:
         return tensor.to(dtype)
@@ -81,12 +86,12 @@ def _cast_tensor(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
     return known[1]
 
 
-def _cast(value: Any, dtype: dtypes.dtype) -> Any:
+def _cast(value: Any, *wanted: Any) -> Any:
     if isinstance(value, Tensor):
-        return _cast_tensor(value, dtype)
+        return _cast_tensor(value, *wanted)
     if type(value) is dict:
-        return {key: _cast(member, dtype) for key, member in value.items()}
-    return type(value)([_cast(member, dtype) for member in value]) if type(value) in (list, tuple) else value
+        return {key: _cast(member, *wanted) for key, member in value.items()}
+    return type(value)([_cast(member, *wanted) for member in value]) if type(value) in (list, tuple) else value
 
 
 def _dtypes_in(value: Any) -> Iterator[dtypes.dtype]:
@@ -98,19 +103,22 @@ def _dtypes_in(value: Any) -> Iterator[dtypes.dtype]:
 
 def _cast_arguments(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = operator.__name__
-    if _state.enabled and kwargs.get("out") is None:
-        if name in NARROW:
-            args, kwargs = _cast((args, kwargs), _state.dtype)
-        elif name in WIDE or (name in WIDEST and dtypes.float32 in _dtypes_in([args, *kwargs.values()])):
-            args, kwargs = _cast((args, kwargs), dtypes.float32)
-        elif name in AS_INPUT and (leading := next(_dtypes_in([args, *kwargs.values()]), None)) in _CASTABLE:
-            args, kwargs = _cast((args, kwargs), leading)
+    for kind in _state.enabled if kwargs.get("out") is None else ():
+        narrow, wide, widest, as_input = POLICIES[kind]
+        if name in narrow:
+            args, kwargs = _cast((args, kwargs), _state.narrow[kind], kind)
+        elif name in wide or (name in widest and dtypes.float32 in _dtypes_in([args, *kwargs.values()])):
+            args, kwargs = _cast((args, kwargs), dtypes.float32, kind)
+        elif name in as_input and (leading := next(_dtypes_in([args, *kwargs.values()]), None)) in _CASTABLE:
+            args, kwargs = _cast((args, kwargs), leading, kind)
+        elif (name, kind) == ("binary_cross_entropy", "cuda") and (*args, *kwargs.values())[0].is_cuda:
+            raise RuntimeError("binary_cross_entropy is unsafe to autocast: use binary_cross_entropy_with_logits")
     return operator(*args, **kwargs)
 
 
 def _run_node(run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A built-in gradient keeps the dtypes of its forward call, even if backward is called inside the block."""
-    enabled, _state.enabled = _state.enabled, _state.enabled and isinstance(args[0], FunctionCtx)
+    enabled, _state.enabled = _state.enabled, _state.enabled if isinstance(args[0], FunctionCtx) else frozenset()
     try:
         return run(*args)
     finally:
@@ -129,20 +137,21 @@ def _intercept(leaving: ExitStack) -> None:
 
 def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
     """Turn autocast on or off, until the end of any `autocast` block around. A lone boolean concerns only CUDA."""
-    if device_type == "cpu":
-        _state.enabled = bool(enabled)
+    kind, enabled = (device_type, enabled) if isinstance(device_type, str) else ("cuda", device_type)
+    if kind in POLICIES:
+        _state.enabled = _state.enabled | {kind} if enabled else _state.enabled - {kind}
         if enabled:
             _intercept(_state.exits[-1])
-        elif len(_state.exits) == 1:
+        elif len(_state.exits) == 1 and not _state.enabled:
             _state.exits[0].close()
 
 
 def set_autocast_dtype(device_type: str, dtype: dtypes.dtype) -> None:
     """Set the narrow dtype that autocast uses on the type of device."""
-    if device_type == "cpu":
+    if device_type in POLICIES:
         if dtype not in _CASTABLE[1:]:
             raise ValueError(f"set_autocast_dtype: expected bfloat16 or float16, but got {dtype}")
-        _state.dtype = dtype
+        _state.narrow = MappingProxyType({**_state.narrow, device_type: dtype})
 
 
 def set_autocast_cache_enabled(enabled: bool) -> None:
@@ -153,7 +162,8 @@ def set_autocast_cache_enabled(enabled: bool) -> None:
 class autocast(Mode):
     """In this block or decorated function, products and convolutions run in `dtype`, and losses in float32.
 
-    The default `dtype` is bfloat16. float64 tensors, in-place operators and calls with `out=` are left alone.
+    The default `dtype` is bfloat16 on the CPU, and float16 on a GPU, where norms, sums and softmax are in float32 too.
+    float64 tensors, in-place operators and calls with `out=` are left alone.
     """
 
     def __init__(
@@ -165,8 +175,10 @@ class autocast(Mode):
         if not is_autocast_available(device_type):
             raise RuntimeError(f"autocast: unsupported device_type {device_type!r}")
         self.device, self.fast_dtype = device_type, get_autocast_dtype(device_type) if dtype is None else dtype
-        if enabled and (device_type != "cpu" or self.fast_dtype not in _CASTABLE[1:]):
-            message = f"autocast runs on the cpu in bfloat16 or float16, not on {device_type} in {self.fast_dtype}"
+        self._kind = kind = devices.device(device_type).type
+        allowed = _CASTABLE if kind == "cuda" and enabled and driver.count() else _CASTABLE[1:] * (kind == "cpu")
+        if enabled and self.fast_dtype not in allowed:
+            message = f"autocast needs the cpu or a GPU and bfloat16 or float16, not {kind} and {self.fast_dtype}"
             warnings.warn(f"{message}. Disabling autocast.", stacklevel=2)
             enabled = False
         self._enabled, self._cache_enabled, self._exits = enabled, cache_enabled, list[ExitStack]()
@@ -178,15 +190,16 @@ class autocast(Mode):
 
     def __enter__(self) -> Self:
         self._exits.append(leaving := ExitStack())
-        if self.device != "cpu":
+        if self._kind not in POLICIES:
             return self
         _state.exits.append(leaving)
         leaving.callback(_state.exits.pop)
-        for name in ("enabled", "dtype", "caches"):
+        for name in ("enabled", "narrow", "caches"):
             leaving.callback(setattr, _state, name, getattr(_state, name))
         if self._enabled:
             _intercept(leaving)
-        _state.enabled, _state.dtype = self._enabled, self.fast_dtype
+        _state.enabled = _state.enabled | {self._kind} if self._enabled else _state.enabled - {self._kind}
+        _state.narrow = MappingProxyType({**_state.narrow, self._kind: self.fast_dtype})
         _state.caches = _state.caches if self._cache_enabled is None else self._cache_enabled
         return self
 
@@ -208,7 +221,7 @@ def custom_fwd(
         if cast_inputs is None or not enabled:
             return fwd(ctx, *args, **kwargs)
         with autocast(device_type, enabled=False):
-            return fwd(ctx, *_cast(args, cast_inputs), **_cast(kwargs, cast_inputs))
+            return fwd(ctx, *_cast(args, cast_inputs, device_type), **_cast(kwargs, cast_inputs, device_type))
 
     return forward
 

@@ -9,6 +9,7 @@ from rushlight import ops
 from rushlight.core.modes import no_grad
 from rushlight.core.tensor import Tensor
 from rushlight.runtime import dtypes
+from rushlight.runtime.cuda import driver
 
 
 def _in_float32(number: float) -> float:
@@ -26,7 +27,7 @@ class GradScaler:
         self, device: str = "cuda", init_scale: float = 2.0**16, growth_factor: float = 2.0,
         backoff_factor: float = 0.5, growth_interval: int = 2000, enabled: bool = True,
     ) -> None:  # fmt: skip
-        if enabled and str(device).startswith("cuda"):
+        if enabled and str(device).startswith("cuda") and not driver.count():
             warnings.warn("GradScaler is enabled for CUDA, which is not available. Disabling.", stacklevel=2)
             enabled = False
         if enabled and not backoff_factor < 1 < growth_factor:
@@ -65,7 +66,9 @@ class GradScaler:
         for gradient in gradients:
             gradient.div_(self._scale)
         stored = [each.coalesce().values() if each.is_sparse else each for each in gradients]
-        self._finite[id(optimizer)] = all(each.isfinite().all() for each in stored)
+        # The answers are gathered first, so that a GPU is waited for once.
+        answers = [each.isfinite().all().to(stored[0].device) for each in stored]
+        self._finite[id(optimizer)] = not answers or bool(ops.stack(answers).all())
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """`optimizer.step(...)` on the unscaled gradients, unless one of them is not finite."""

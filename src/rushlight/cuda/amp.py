@@ -1,4 +1,4 @@
-"""The older spellings of `amp` for a GPU. As there is none, they leave a program in full precision."""
+"""The older spellings of `amp` for a GPU."""
 
 from __future__ import annotations
 

@@ -83,7 +83,7 @@ def _read_data(stream: Any, array: _Array) -> Tensor:
 
 def _write_data(stream: IO[bytes], tensor: Tensor) -> None:
     tensor = tensor.detach().cpu().contiguous()
-    write_all(stream, tensor._storage.memory()[tensor._offset :][: tensor.nbytes])
+    write_all(stream, tensor._storage.contents()[tensor._offset :][: tensor.nbytes])
 
 
 def _params_header(reader: _Reader) -> _Array:

@@ -144,7 +144,7 @@ class Execution:
             return eagerly
         if elsewhere := [name for name, each in state.items() if not each.is_cpu]:
             raise ORTModuleDeviceException(f"{elsewhere[0]} is on {state[elsewhere[0]].device}, not on the CPU")
-        if rushlight.is_autocast_enabled("cpu"):
+        if rushlight.is_autocast_enabled("cpu") or rushlight.is_autocast_enabled("cuda"):
             raise ORTModuleTorchModelException("it is called under autocast, which ONNX Runtime does not follow")
         structure = trees.flatten(by_name(self.module, args, kwargs), leaves := list[Any]())
         held = [(each._layout, each.requires_grad) for each in state.values()]

@@ -6,6 +6,7 @@ import ctypes
 import mmap
 import os
 import threading
+import warnings
 import weakref
 from typing import Any
 
@@ -80,6 +81,8 @@ def _over_file(file: NamelessFile, nbytes: int) -> Storage:
 
 def _send(storage: Storage) -> Any:
     if storage.device is not devices.cpu:
+        if storage.device is not devices.meta:
+            warnings.warn("a tensor on a GPU reaches another process as a copy, not as shared memory", stacklevel=1)
         return storage.__reduce__()
     if storage.filename is not None:
         return _over_file, (NamelessFile(os.open(storage.filename, os.O_RDWR)), storage.nbytes)

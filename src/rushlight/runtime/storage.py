@@ -134,6 +134,14 @@ class Storage:
         self.settle()
         return memoryview((ctypes.c_char * self.nbytes).from_address(self.address)).cast("B")
 
+    def contents(self) -> memoryview:
+        """`memory` for reading only, and so also of a GPU."""
+        if self.device.index is None:
+            return self.memory()
+        copy = (ctypes.c_char * self.nbytes)()
+        transfers.copy(None, self.device.index, self.nbytes, ctypes.addressof(copy), self.address)
+        return memoryview(copy).cast("B")
+
     @property
     def capacity(self) -> int:
         """The bytes that tensors may reach, which a storage keeps even after it has shrunk."""

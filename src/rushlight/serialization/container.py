@@ -126,7 +126,7 @@ def write_container(stream: IO[bytes], records: Mapping[str, bytes | Storage], a
     position, directory = 0, bytearray()
     with ThreadPoolExecutor(1) as helper:
         for key, record in records.items():
-            name, content = f"archive/{key}".encode(), record.memory() if isinstance(record, Storage) else record
+            name, content = f"archive/{key}".encode(), record.contents() if isinstance(record, Storage) else record
             is_wide, sums = len(content) >= _WIDE_FROM, _sums_records or always_sums
             extra = struct.pack("<2H2Q", 1, 16, 0, 0) if is_wide else b""
             padding = -(position + _LOCAL.size + len(name) + len(extra) + 4) % _ALIGNMENT

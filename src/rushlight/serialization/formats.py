@@ -52,7 +52,9 @@ def placed(map_location: Any, location: str, nbytes: int, read: Callable[[], Sto
         device = devices.resolve(target)
     except RuntimeError as error:
         raise BadFileError(f"{error}. Pass map_location='cpu' to load its tensors there") from None
-    return Storage.on(device, nbytes) if device is devices.meta else read()
+    if device is devices.meta:
+        return Storage.on(device, nbytes)
+    return read() if device is devices.cpu else read().copy_on(device)
 
 
 def _element_type(cls: Any) -> dtypes.dtype:
@@ -241,4 +243,4 @@ def write_stream(stream: IO[bytes], value: Any, module: Any, protocol: int) -> N
     write_all(stream, before + content + pickle.dumps(keys, protocol))
     for storage, (_, dtype) in storages.items():
         write_all(stream, struct.pack("<q", storage.nbytes // dtype.itemsize))
-        write_all(stream, storage.memory())
+        write_all(stream, storage.contents())
