@@ -32,11 +32,15 @@ class _Conditions:
 
     def __init__(self, preserve_rng_state: bool) -> None:
         self.random_state = Places() if preserve_rng_state else None
-        self.casting = get_autocast_dtype("cpu"), is_autocast_enabled("cpu"), is_autocast_cache_enabled()
+        self.on_cpu, self.on_gpu = (
+            (kind, get_autocast_dtype(kind), is_autocast_enabled(kind), is_autocast_cache_enabled())
+            for kind in ("cpu", "cuda")
+        )
 
     @contextmanager
     def again(self) -> Iterator[None]:
-        with fork_rng(enabled=self.random_state is not None), autocast("cpu", *self.casting), enable_grad():
+        forked = fork_rng(enabled=self.random_state is not None)
+        with forked, autocast(*self.on_cpu), autocast(*self.on_gpu), enable_grad():
             if self.random_state is not None:
                 self.random_state.restore()
             yield
