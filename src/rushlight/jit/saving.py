@@ -70,7 +70,7 @@ class Describer:
             "requiresGrad": tensor.requires_grad,
             "dataType": _TYPE_NAMES[plain.dtype],
             "data": {"key": self.keys[plain._storage][0]},
-            "device": "cpu",
+            "device": str(plain.device),
             "isQuantized": is_per_tensor,
             **quantizer,
         }
