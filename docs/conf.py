@@ -11,6 +11,7 @@ release = importlib.metadata.version(project)
 extensions = ["myst_parser", "reference"]
 
 myst_heading_anchors = 3
+smartquotes = False  # docstrings quote the strings that arguments take
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 python_maximum_signature_line_length = 140

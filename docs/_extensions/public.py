@@ -102,7 +102,8 @@ def members(cls: type, documented: Container[type]) -> dict[str, Any]:
         if not (inspect.isroutine(member) or isinstance(member, property)):
             continue
         is_new = not any(_declares(base, name) for base in described)
-        if is_new or (docstring(member) and all(getattr(base, name, None) is not member for base in described)):
+        inherited = [docstring(getattr(base, name)) for base in described if hasattr(base, name)]
+        if is_new or docstring(member) not in ("", *inherited):
             found[name] = member
     return found
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -17,9 +18,15 @@ from sphinx.util import logging
 
 import rushlight
 from rushlight.kernel import maths
+from rushlight.ops.base.definition import members as METHODS
 
 logger = logging.getLogger(__name__)
 _EVIDENT_FROM = 20  # subclasses: that a layer is a `Module` goes without saying
+# An in-place form passes its arguments on, so its operator's definition has its signature.
+_IN_PLACE = {
+    getattr(rushlight.Tensor, name): each.definition for name, each in METHODS.items() if each.kind == "in_place"
+}
+_SESSION = re.compile(r"^>>> .*(\n.+)*", re.MULTILINE)
 
 
 class _Text(str):
@@ -35,22 +42,25 @@ def _annotation(annotation: Any) -> Any:
 
 
 def _default(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return _Text(f"{type(value).__name__}.{value.name}")
     if value is inspect.Parameter.empty or "<" not in repr(value):
         return value
-    return _Text(value if isinstance(value, enum.Enum) else getattr(value, "__name__", "..."))
+    return _Text(getattr(value, "__name__", "..."))
 
 
 def signature(value: Any, *, bound: bool = False) -> str:
     if inspect.isclass(value) and (issubclass(value, enum.Enum) or value.__init__ is rushlight.nn.Module.__init__):
         return ""
     try:
-        found = inspect.signature(value)
+        found = inspect.signature(_IN_PLACE.get(value, value))
     except (TypeError, ValueError):  # written in C, as exceptions are
         return ""
     parameters = [
         each.replace(annotation=_annotation(each.annotation), default=_default(each.default))
         for position, each in enumerate(found.parameters.values())
         if not (bound and position == 0 and each.kind is not each.VAR_POSITIONAL)
+        and not (each.name == "out" and value in _IN_PLACE)
     ]
     result = found.empty if inspect.isclass(value) else _annotation(found.return_annotation)
     return str(found.replace(parameters=parameters, return_annotation=result))
@@ -93,7 +103,7 @@ class Reference:
         found = public.docstring(value)
         if not found:
             self.undocumented.setdefault(public.function_of(value), path)
-        return found
+        return _SESSION.sub("```pycon\n\\g<0>\n```", found)
 
     def summary(self, value: Any) -> str:
         return public.docstring(value).partition("\n\n")[0].replace("\n", " ").replace("|", "\\|")
