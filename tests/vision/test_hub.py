@@ -83,7 +83,7 @@ def test_names_that_cannot_work(server):
 
 
 def test_the_cache_folder(monkeypatch):
-    monkeypatch.setattr(hub, "_chosen_folder", None)
+    monkeypatch.setattr(hub.downloads, "_chosen_folder", None)
     monkeypatch.delenv("TORCH_HOME", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", "/cache")
     assert hub.get_dir() == "/cache/torch/hub"
@@ -105,7 +105,7 @@ REPOSITORY = {"tools-1/hubconf.py": HUBCONF, "tools-1/hub_test_helper.py": "from
 
 
 def test_a_repository_runs_only_once_trusted(server, monkeypatch):
-    monkeypatch.setattr(hub, "_GITHUB", server.url)
+    monkeypatch.setattr(hub.repositories, "_GITHUB", server.url)
     server.files["/someone/tools/archive/refs/tags/v1.zip"] = zipped(REPOSITORY)
     with pytest.raises(RuntimeError, match="trust_repo=True"):
         hub.load("someone/tools:v1", "scaled", 3)

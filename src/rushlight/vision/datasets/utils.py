@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from rushlight import hub
+from rushlight.hub.downloads import download_url_to_file, replacing
 from rushlight.vision.datasets.vision import Folder
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -43,8 +43,8 @@ def download_url(url: str, root: Folder, filename: str | None = None, md5: str |
     if check_integrity(path, md5):
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with hub._replacing(path) as partial:
-        hub.download_url_to_file(url, partial)
+    with replacing(path) as partial:
+        download_url_to_file(url, partial)
         if not check_integrity(partial, md5):
             raise RuntimeError(f"the download of {url} is corrupted: its MD5 is {calculate_md5(partial)}, not {md5}")
 
