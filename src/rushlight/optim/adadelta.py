@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from rushlight.codegen import Value, fma, maths
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, blend_square, rule, slope
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, blend_square, count_step, rule, slope, weight_decay_of
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step, weight_decay_of
 
 
 @rule(writes=3)

@@ -7,18 +7,9 @@ from typing import Any
 from rushlight import ops
 from rushlight.codegen import Value, fma, maths
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, rule, slope, update_entries
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import (
-    Rate,
-    RuleOptimizer,
-    Values,
-    count_step,
-    refuse_decay,
-    rule,
-    slope,
-    update_entries,
-    weight_decay_of,
-)
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step, refuse_decay, weight_decay_of
 
 
 @rule(writes=2)

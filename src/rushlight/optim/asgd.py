@@ -5,18 +5,9 @@ from __future__ import annotations
 from rushlight import ops
 from rushlight.codegen import Value, fma, select
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, blend, rule, slope
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import (
-    Rate,
-    RuleOptimizer,
-    Values,
-    blend,
-    count_step,
-    rule,
-    scalar_state,
-    slope,
-    weight_decay_of,
-)
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step, scalar_state, weight_decay_of
 
 
 @rule(writes=2)

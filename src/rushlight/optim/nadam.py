@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from rushlight.codegen import Value, fma, maths
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, blend, blend_square, rule, slope
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import (
-    Rate,
-    RuleOptimizer,
-    Values,
-    blend,
-    blend_square,
-    count_step,
-    rule,
-    scalar_state,
-    slope,
-    split_decay,
-)
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step, scalar_state, split_decay
 
 
 @rule(writes=3)

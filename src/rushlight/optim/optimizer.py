@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import warnings
 from collections import OrderedDict, defaultdict
@@ -179,8 +180,6 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: StateDict) -> None:
         """Take options and state from a `state_dict` of an optimizer with the same number of parameters."""
-        import copy
-
         state_dict = self._passed_through(self._optimizer_load_state_dict_pre_hooks, dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         if len(groups) != len(self.param_groups):

@@ -6,8 +6,9 @@ import math
 
 from rushlight.codegen import Value, maths
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, blend, blend_square, rule, slope
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, blend, blend_square, count_step, rule, slope, split_decay
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step, split_decay
 
 
 @rule(writes=3)

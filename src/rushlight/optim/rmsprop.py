@@ -4,20 +4,9 @@ from __future__ import annotations
 
 from rushlight.codegen import Value, fma, maths
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, blend, blend_square, present, rule, slope
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import (
-    Rate,
-    RuleOptimizer,
-    Values,
-    blend,
-    blend_square,
-    buffer,
-    count_step,
-    present,
-    rule,
-    slope,
-    weight_decay_of,
-)
+from rushlight.optim.rules import Rate, RuleOptimizer, buffer, count_step, weight_decay_of
 
 
 @rule(writes=4)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from rushlight import ops
 from rushlight.codegen import Value, maximum, minimum, select
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, rule
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, count_step, rule
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step
 
 
 @rule(writes=3)

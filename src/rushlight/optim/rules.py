@@ -1,24 +1,21 @@
-"""What the built-in optimizers are written with: a formula for each parameter, applied in one pass over memory."""
+"""The base of the built-in optimizers, with the checks of their options and the state that they keep."""
 
 from __future__ import annotations
 
 import ctypes
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from rushlight import ops
-from rushlight.codegen import Value, fma
 from rushlight.core.modes import enable_grad, intercepted, no_grad
 from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Update
 from rushlight.optim.optimizer import Group, Optimizer, ParamsT
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Layout
 
 Rate: TypeAlias = float | Tensor
-Values: TypeAlias = list[Value]
 
 _FRACTIONS = ("betas", "rho")
 _NON_NEGATIVE = (
@@ -95,34 +92,6 @@ def check_options(optimizer: str, options: dict[str, Any]) -> None:
                 raise ValueError(f"{optimizer}: invalid {name} {value}, which must lie between 0 and 1")
 
 
-def rule(writes: int) -> Callable[[Callable[..., Any]], Callable[..., None]]:
-    """Make an `Update` of a formula. A complex number's two parts are optimized as separate real parameters."""
-
-    def decorate(formula: Callable[..., Any]) -> Callable[..., None]:
-        update = Update(formula.__name__.lstrip("_"), formula, writes)
-
-        def apply(*operands: Any, **flags: bool) -> None:
-            if operands[0]._layout.dtype.is_complex:
-                operands = tuple(ops.view_as_real(each) if isinstance(each, Tensor) else each for each in operands)
-            update(*operands, **flags)
-
-        return apply
-
-    return decorate
-
-
-def update_entries(
-    update: Callable[..., None], written: Sequence[Tensor], gradient: Tensor, *settings: Any, **flags: bool
-) -> None:
-    """Apply a rule to a parameter and its state only where a sparse gradient has entries."""
-    gradient = gradient.to_sparse().coalesce()
-    places = tuple(gradient._indices().unbind())
-    parts = [each[places] for each in written]
-    update(*parts, gradient._values(), *settings, **flags)
-    for whole, part in zip(written, parts):
-        whole.index_put_(places, part)
-
-
 def refuse_decay(optimizer: str, group: Group) -> None:
     if weight_decay_of(group):
         raise RuntimeError(f"{optimizer}: weight_decay reaches every element, so it does not go with sparse gradients")
@@ -163,23 +132,3 @@ def split_decay(group: Group) -> tuple[float | None, float | None]:
     """The decay that joins the gradient, or else the factor that shrinks the parameter directly."""
     decay = weight_decay_of(group)
     return (None, 1 - float(group["lr"]) * decay) if decay and group["decoupled_weight_decay"] else (decay, None)
-
-
-def slope(parameter: Value, gradient: Value, decay: Value | None, maximize: bool) -> Value:
-    """The gradient of what is minimized, L2 penalty included."""
-    gradient = -gradient if maximize else gradient
-    return gradient if decay is None else fma(parameter, decay, gradient)
-
-
-def blend(average: Value, value: Value, share: Value) -> Value:
-    """A running average after it takes in a share of one more value."""
-    return fma(value - average, share, average)
-
-
-def blend_square(average: Value, value: Value, keep: Value, share: Value) -> Value:
-    """A running average of squares. Both weights are given, as `1 - keep` would lose digits in float32."""
-    return fma(share * value, value, average * keep)
-
-
-def present(*values: Value | None) -> Values:
-    return [value for value in values if value is not None]

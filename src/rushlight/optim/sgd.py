@@ -4,18 +4,9 @@ from __future__ import annotations
 
 from rushlight.codegen import Value, fma
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, present, rule, slope
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import (
-    Rate,
-    RuleOptimizer,
-    Values,
-    buffer,
-    present,
-    refuse_decay,
-    rule,
-    slope,
-    weight_decay_of,
-)
+from rushlight.optim.rules import Rate, RuleOptimizer, buffer, refuse_decay, weight_decay_of
 
 
 @rule(writes=2)

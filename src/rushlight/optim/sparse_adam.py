@@ -7,8 +7,9 @@ import math
 from rushlight import ops
 from rushlight.codegen import Value, maths
 from rushlight.core.tensor import Tensor
+from rushlight.optim.formulas import Values, blend, rule, update_entries
 from rushlight.optim.optimizer import Group, ParamsT
-from rushlight.optim.rules import Rate, RuleOptimizer, Values, blend, count_step, rule, update_entries
+from rushlight.optim.rules import Rate, RuleOptimizer, count_step
 
 
 @rule(writes=3)
