@@ -1,9 +1,11 @@
 """The module that PyTorch defines these names in, and that some programs import them from."""
 
 # ruff: noqa: F401, F403
+from rushlight.distributed.backends import *
 from rushlight.distributed.collectives import *
 from rushlight.distributed.groups import *
 from rushlight.distributed.groups import resolve
+from rushlight.distributed.joining import *
 from rushlight.distributed.messages import *
 from rushlight.distributed.objects import *
 from rushlight.distributed.process_group import ProcessGroup

@@ -1,40 +1,24 @@
-"""Joining a job, making groups of its ranks, and asking about them."""
+"""Making groups of a job's ranks, and asking about them."""
 
 from __future__ import annotations
 
-import importlib.util
 import operator
-import os
-import sys
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
-from rushlight.distributed import job, meeting, schedules
-from rushlight.distributed.errors import INSTALL, ONE_HOST, DistError
+from rushlight.distributed import schedules
+from rushlight.distributed.backends import backend_name
 from rushlight.distributed.process_group import ProcessGroup
 
 __all__ = [
-    "Backend", "GroupMember", "default_pg_timeout", "destroy_process_group", "get_backend",
-    "get_default_backend_for_device", "get_global_rank", "get_group_rank", "get_node_local_rank",
-    "get_process_group_ranks", "get_rank", "get_world_size", "group", "init_process_group", "is_available",
-    "is_backend_available", "is_gloo_available", "is_initialized", "is_mpi_available", "is_nccl_available",
-    "is_torchelastic_launched", "is_ucc_available", "is_xccl_available", "new_group", "new_subgroups",
+    "GroupMember", "default_pg_timeout", "destroy_process_group", "get_backend", "get_global_rank", "get_group_rank",
+    "get_process_group_ranks", "get_rank", "get_world_size", "group", "is_initialized", "new_group", "new_subgroups",
     "new_subgroups_by_enumeration",
 ]  # fmt: skip
 
 default_pg_timeout = timedelta(minutes=30)
 _subgroups: list[ProcessGroup] = []
-
-
-class Backend(str):
-    """The names of backends. "gloo" and "mpi" both mean MPI, and the others are not available."""
-
-    UNDEFINED, GLOO, MPI, NCCL, UCC, XCCL = "undefined", "gloo", "mpi", "nccl", "ucc", "xccl"
-
-    def __new__(cls, name: str) -> Any:
-        return name.lower()
 
 
 class GroupMember:
@@ -47,140 +31,21 @@ class GroupMember:
 group = GroupMember
 
 
-def is_available() -> bool:
-    """Whether this is Linux, with mpi4py installed."""
-    return sys.platform == "linux" and importlib.util.find_spec("mpi4py") is not None
-
-
-is_gloo_available = is_mpi_available = is_available
-
-
-def is_nccl_available() -> bool:
-    """False: there are no backends for accelerators."""
-    return False
-
-
-is_ucc_available = is_xccl_available = is_nccl_available
-
-
-def is_backend_available(backend: str) -> bool:
-    """Whether `init_process_group` can use a backend."""
-    return backend.lower() in (Backend.GLOO, Backend.MPI) and is_available()
-
-
-def get_default_backend_for_device(device: Any) -> str:
-    """The backend for tensors on a device, which must be the CPU."""
-    if str(device).partition(":")[0] != "cpu":
-        raise ValueError(f"get_default_backend_for_device: there is no backend for {device}")
-    return Backend.GLOO
-
-
 def is_initialized() -> bool:
     """Whether there is a default group."""
     return GroupMember.WORLD is not None
 
 
-def is_torchelastic_launched() -> bool:
-    """Whether `rushlight run` or `torchrun` started this process."""
-    return "TORCHELASTIC_RUN_ID" in os.environ
-
-
-def get_node_local_rank(fallback_rank: int | None = None) -> int:
-    """This process's number among the ranks of its host."""
-    if (rank := os.environ.get("LOCAL_RANK", fallback_rank)) is None:
-        raise RuntimeError("get_node_local_rank: LOCAL_RANK is not set, and there is no fallback_rank")
-    return int(rank)
-
-
-def _backend_name(caller: str, backend: str | None) -> str:
-    name = Backend(backend or Backend.GLOO)
-    by_device = dict(each.strip().split(":", 1) if ":" in each else ("cpu", each) for each in name.split(","))
-    if by_device.get("cpu") not in (Backend.GLOO, Backend.MPI, Backend.UNDEFINED):
-        raise DistError(f"{caller}: the backend {backend!r} is not available: use 'gloo' or 'mpi', which both mean MPI")
-    return name
-
-
-def _seconds(caller: str, timeout: timedelta | None) -> float:
+def timeout_seconds(caller: str, timeout: timedelta | None) -> float:
     if not isinstance(timeout, timedelta | None):
         raise TypeError(f"{caller}: timeout must be a datetime.timedelta, but got {timeout!r}")
     return (default_pg_timeout if timeout is None else timeout).total_seconds()
 
 
-def _refuse_options(caller: str, **options: Any) -> None:
+def refuse_options(caller: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None and not (name == "device_id" and str(value).startswith("cpu")):
             raise NotImplementedError(f"{caller}: {name} is not supported")
-
-
-def _variable(name: str) -> str:
-    if not os.environ.get(name):
-        raise ValueError(f"init_process_group: the environment variable {name} is not set. `rushlight run` sets it")
-    return os.environ[name]
-
-
-def _read_method(init_method: str, rank: int, size: int) -> tuple[str, int, int]:
-    """The meeting place, the rank and the world size."""
-    url = urlsplit(init_method)
-    given = {"rank": rank, "world_size": size, **dict(parse_qsl(url.query))}
-    if url.scheme == "env":
-        given = {name: _variable(name.upper()) if value == -1 else value for name, value in given.items()}
-        place = meeting.port_place(_variable("MASTER_ADDR"), _variable("MASTER_PORT"))
-    elif url.scheme == "tcp" and url.hostname and url.port is not None:
-        place = meeting.port_place(url.hostname, url.port)
-    elif url.scheme == "file" and url.path:
-        place = meeting.file_place(unquote(url.path))
-    else:
-        raise ValueError(f"init_process_group: {init_method!r} is not env://, tcp://HOST:PORT or file:///PATH")
-    rank, size = int(str(given["rank"])), int(str(given["world_size"]))
-    if not 0 <= rank < size:
-        raise ValueError(f"init_process_group: needs 0 <= rank < world_size, but got {rank} and {size}")
-    if int(os.environ.get("LOCAL_WORLD_SIZE", size)) < size and int(os.environ.get("GROUP_WORLD_SIZE", 2)) > 1:
-        raise DistError(f"init_process_group: LOCAL_WORLD_SIZE says that some ranks are on other hosts. {ONE_HOST}")
-    return place, rank, size
-
-
-def init_process_group(
-    backend: str | None = None,
-    init_method: str | None = None,
-    timeout: timedelta | None = None,
-    world_size: int = -1,
-    rank: int = -1,
-    store: Any = None,
-    group_name: str = "",
-    pg_options: Any = None,
-    device_id: Any = None,
-) -> None:
-    """Wait for the other ranks, and make the default group of them all.
-
-    Under `mpiexec`, the ranks know each other already. Otherwise they share a host, and `init_method` names their
-    meeting: `env://` (the default), `tcp://HOST:PORT` or `file:///PATH`. `timeout` bounds that and every later wait.
-    """
-    if is_initialized():
-        raise ValueError("init_process_group: the default group is initialized already")
-    if not is_available():
-        raise DistError(f"init_process_group needs Linux and mpi4py: {INSTALL}")
-    name, seconds = _backend_name("init_process_group", backend), _seconds("init_process_group", timeout)
-    _refuse_options("init_process_group", store=store, pg_options=pg_options, device_id=device_id)
-    joined, place = job.current(), None
-    if job.managed_size() is None and (name != Backend.MPI or init_method or rank >= 0 or "RANK" in os.environ):
-        place, rank, world_size = _read_method(init_method or "env://", rank, world_size)
-    expected = joined.size if joined else job.managed_size()
-    if expected is not None and world_size not in (-1, expected):
-        raise DistError(
-            f"init_process_group: world_size is {world_size}, but this process is in an MPI job of {expected}, which "
-            "cannot change. Use new_group for fewer ranks, and `rushlight run` to start more"
-        )
-    joined = joined or job.start(place, rank, world_size, seconds)
-    ranks = joined.world.allgather(joined.rank if rank == -1 else rank)
-    if sorted(ranks) != list(range(joined.size)):
-        raise DistError(f"init_process_group: each rank must be given once, but the processes gave {ranks}")
-    line, members = joined.world.Split(0, ranks[joined.rank]), [ranks.index(each) for each in sorted(ranks)]
-    GroupMember.WORLD = ProcessGroup(line, sorted(ranks), members, name, seconds, group_name or "default_pg")
-    if job.managed_size() is not None:
-        known = {"RANK": line.rank, "WORLD_SIZE": line.size}
-        known |= {"LOCAL_RANK": joined.local_rank, "LOCAL_WORLD_SIZE": joined.local_size}
-        for variable, value in known.items():
-            os.environ.setdefault(variable, str(value))
 
 
 def resolve(group: Any, caller: str) -> ProcessGroup:
@@ -270,8 +135,8 @@ def new_group(
 ) -> Any:
     """A group of some ranks (by default all). Only they wait, as `use_local_synchronization` would ask."""
     world = resolve(None, "new_group")
-    name, seconds = _backend_name("new_group", backend or world.name()), _seconds("new_group", timeout)
-    _refuse_options("new_group", pg_options=pg_options, device_id=device_id)
+    name, seconds = backend_name("new_group", backend or world.name()), timeout_seconds("new_group", timeout)
+    refuse_options("new_group", pg_options=pg_options, device_id=device_id)
     chosen = list(world._ranks if ranks is None else map(operator.index, ranks))
     if len(set(chosen).intersection(world._ranks)) != len(chosen):
         raise ValueError(f"new_group: the ranks must differ and be below {world.size()}, but got {chosen}")

@@ -1,0 +1,59 @@
+"""The names of backends, and which of them can be used."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from typing import Any
+
+from rushlight.distributed.errors import DistError
+
+__all__ = [
+    "Backend", "get_default_backend_for_device", "is_available", "is_backend_available", "is_gloo_available",
+    "is_mpi_available", "is_nccl_available", "is_ucc_available", "is_xccl_available",
+]  # fmt: skip
+
+
+class Backend(str):
+    """The names of backends. "gloo" and "mpi" both mean MPI, and the others are not available."""
+
+    UNDEFINED, GLOO, MPI, NCCL, UCC, XCCL = "undefined", "gloo", "mpi", "nccl", "ucc", "xccl"
+
+    def __new__(cls, name: str) -> Any:
+        return name.lower()
+
+
+def is_available() -> bool:
+    """Whether this is Linux, with mpi4py installed."""
+    return sys.platform == "linux" and importlib.util.find_spec("mpi4py") is not None
+
+
+is_gloo_available = is_mpi_available = is_available
+
+
+def is_nccl_available() -> bool:
+    """False: there are no backends for accelerators."""
+    return False
+
+
+is_ucc_available = is_xccl_available = is_nccl_available
+
+
+def is_backend_available(backend: str) -> bool:
+    """Whether `init_process_group` can use a backend."""
+    return backend.lower() in (Backend.GLOO, Backend.MPI) and is_available()
+
+
+def get_default_backend_for_device(device: Any) -> str:
+    """The backend for tensors on a device, which must be the CPU."""
+    if str(device).partition(":")[0] != "cpu":
+        raise ValueError(f"get_default_backend_for_device: there is no backend for {device}")
+    return Backend.GLOO
+
+
+def backend_name(caller: str, backend: str | None) -> str:
+    name = Backend(backend or Backend.GLOO)
+    by_device = dict(each.strip().split(":", 1) if ":" in each else ("cpu", each) for each in name.split(","))
+    if by_device.get("cpu") not in (Backend.GLOO, Backend.MPI, Backend.UNDEFINED):
+        raise DistError(f"{caller}: the backend {backend!r} is not available: use 'gloo' or 'mpi', which both mean MPI")
+    return name
