@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight.nn.modules.module import Module
-from rushlight.nn.parallel.distributed import DistributedDataParallel
 
 __all__ = ["DataParallel", "DistributedDataParallel", "data_parallel"]
+
+if TYPE_CHECKING:
+    from rushlight.nn.parallel.distributed import DistributedDataParallel
+else:
+
+    def __getattr__(name):  # on first use, so that `import rushlight.nn` does not pay for `distributed`
+        if name not in ("distributed", "DistributedDataParallel"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{__name__}.distributed")
+        return module if name == "distributed" else module.DistributedDataParallel
 
 
 class DataParallel(Module):

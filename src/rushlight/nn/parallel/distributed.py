@@ -9,6 +9,9 @@ from typing import Any, NoReturn
 
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.tensor import Tensor
+from rushlight.distributed.buckets import Reducer, broadcast_together
+from rushlight.distributed.groups import GroupMember, resolve
+from rushlight.distributed.objects import all_gather_object
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.sparse import Embedding, EmbeddingBag
 from rushlight.nn.parameter import is_lazy
@@ -33,14 +36,12 @@ class DistributedDataParallel(Module):
         gradient_as_bucket_view: bool = False, static_graph: bool = False, *,
         bucket_cap_mb_list: Sequence[float] | None = None, forward_sync_buffers: bool | None = None,
     ) -> None:  # fmt: skip
-        from rushlight.distributed import buckets, groups  # `import rushlight.nn` need not pay for these
-
         super().__init__()
         if device_ids or output_device is not None:
             raise ValueError(
                 "DistributedDataParallel: device_ids and output_device must be None for a model on the CPU"
             )
-        self.module, self.process_group = module, groups.resolve(process_group, "DistributedDataParallel")
+        self.module, self.process_group = module, resolve(process_group, "DistributedDataParallel")
         self.device_ids, self.output_device, self.dim, self.check_reduction = None, None, dim, check_reduction
         self.broadcast_buffers = (
             broadcast_buffers is not False if forward_sync_buffers is None else forward_sync_buffers
@@ -59,15 +60,13 @@ class DistributedDataParallel(Module):
         if init_sync:
             self._check_alike(parameters)
             buffers = self._shared(module.named_buffers()) if broadcast_buffers is not False else {}
-            buckets.broadcast_together([*parameters, *buffers], self.process_group)
+            broadcast_together([*parameters, *buffers], self.process_group)
         self._make_reducer()
 
     def _shared(self, named: Iterator[tuple[str, Any]]) -> dict[Tensor, str]:
         return {tensor: name for name, tensor in named if name not in self.parameters_to_ignore}
 
     def _check_alike(self, parameters: dict[Tensor, str]) -> None:
-        from rushlight.distributed import all_gather_object
-
         own = [
             f"{each.dtype} {list(each.shape)}, strides {each.stride()}{'' if each.requires_grad else ', frozen'}"
             for each in parameters
@@ -83,8 +82,6 @@ class DistributedDataParallel(Module):
                 )
 
     def _make_reducer(self) -> None:
-        from rushlight.distributed.buckets import Reducer
-
         names = {
             each: name for each, name in self._shared(self.module.named_parameters()).items() if each.requires_grad
         }
@@ -95,8 +92,6 @@ class DistributedDataParallel(Module):
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.broadcast_buffers and self.require_forward_param_sync:
-            from rushlight.distributed.buckets import broadcast_together
-
             broadcast_together(self._shared(self.module.named_buffers()), self.process_group)
         output = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
@@ -139,15 +134,11 @@ class DistributedDataParallel(Module):
         vars(module)["_ddp_params_and_buffers_to_ignore"] = params_and_buffers_to_ignore
 
     def __getstate__(self) -> dict[str, Any]:
-        from rushlight.distributed import GroupMember
-
         if self.process_group is not GroupMember.WORLD:
             raise RuntimeError("DistributedDataParallel can be copied or saved only with the default process group")
         return {name: value for name, value in vars(self).items() if name not in ("process_group", "reducer")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from rushlight.distributed.groups import resolve
-
         super().__setstate__(state)
         self.process_group = resolve(None, "DistributedDataParallel")
         self._make_reducer()
