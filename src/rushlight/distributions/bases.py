@@ -24,18 +24,10 @@ def borrowed(owner: str, name: str) -> Any:
     return property(lambda self: getattr(getattr(self, owner), name), doc=f"The `{name}` of the inner distribution.")
 
 
-class LocationScale(Distribution):
-    """`loc + scale * x`, where a subclass describes the standard `x`."""
+class Located(Distribution):
+    """Placed by `loc`, which is its mean and its mode unless a subclass says otherwise."""
 
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
-    support = constraints.real
-    has_rsample = True
-    _batched: tuple[str, ...] = ("loc", "scale")
     loc: Tensor
-    scale: Tensor
-
-    def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
-        self._set_parameters(validate_args, loc=loc, scale=scale)
 
     @property
     def mean(self) -> Tensor:
@@ -44,6 +36,19 @@ class LocationScale(Distribution):
     @property
     def mode(self) -> Tensor:
         return self.loc
+
+
+class LocationScale(Located):
+    """`loc + scale * x`, where a subclass describes the standard `x`."""
+
+    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
+    support = constraints.real
+    has_rsample = True
+    _batched: tuple[str, ...] = ("loc", "scale")
+    scale: Tensor
+
+    def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
+        self._set_parameters(validate_args, loc=loc, scale=scale)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return self.loc + self.scale * self._draw_standard(self.loc.new_empty(self._extended_shape(sample_shape)))

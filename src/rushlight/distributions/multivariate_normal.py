@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from rushlight.core.tensor import Tensor
 from rushlight.distributions import constraints
+from rushlight.distributions.bases import Located
 from rushlight.distributions.covariances import WithCovariance, half_log_determinant, squared_distance
-from rushlight.distributions.distribution import Distribution, Shape
+from rushlight.distributions.distribution import Shape
 from rushlight.distributions.normal import LOG_ROOT_TWO_PI
 from rushlight.distributions.utils import diagonal
 
@@ -14,20 +15,11 @@ def times(matrices: Tensor, vectors: Tensor) -> Tensor:
     return (vectors.unsqueeze(-2) @ matrices.mT).squeeze(-2)
 
 
-class Gaussian(Distribution):
+class Gaussian(Located):
     """Normal vectors. A subclass measures offsets by its covariance, and gives that matrix's determinant."""
 
     support = constraints.real_vector
     has_rsample = True
-    loc: Tensor
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     def _squared_distance(self, offsets: Tensor) -> Tensor:
         raise NotImplementedError

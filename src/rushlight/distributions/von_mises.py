@@ -7,29 +7,21 @@ import math
 from rushlight import special
 from rushlight.core.tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions.distribution import Distribution, Parameter, Shape
+from rushlight.distributions.bases import Located
+from rushlight.distributions.distribution import Parameter, Shape
 from rushlight.ops.samplers import von_mises
 
 
-class VonMises(Distribution):
+class VonMises(Located):
     """Angles gathered around `loc`. Samples lie in [-π, π), and `mean` and `variance` are the circular ones."""
 
     arg_constraints = {"loc": constraints.real, "concentration": constraints.positive}
     support = constraints.real
     _batched = ("loc", "concentration")
-    loc: Tensor
     concentration: Tensor
 
     def __init__(self, loc: Parameter, concentration: Parameter, validate_args: bool | None = None) -> None:
         self._set_parameters(validate_args, loc=loc, concentration=concentration)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:

@@ -1,4 +1,4 @@
-"""The losses of a choice among classes, and the base classes of all losses."""
+"""The losses of a choice among classes."""
 
 from __future__ import annotations
 
@@ -7,33 +7,10 @@ from typing import Any, NamedTuple
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn._reduction import legacy_get_string
+from rushlight.nn.modules.base.losses import _WeightedLoss
 from rushlight.nn.modules.linear import Linear
-from rushlight.nn.modules.module import Module
 
 __all__ = ["CrossEntropyLoss", "LinearCrossEntropyLoss", "LinearCrossEntropyOptions", "NLLLoss", "NLLLoss2d"]
-
-
-class _Loss(Module):
-    def __init__(self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> None:
-        super().__init__()
-        self.reduction = (
-            reduction if size_average is None and reduce is None else legacy_get_string(size_average, reduce)
-        )
-
-
-class _WeightedLoss(_Loss):
-    weight: Tensor | None
-
-    def __init__(
-        self,
-        weight: Tensor | None = None,
-        size_average: bool | None = None,
-        reduce: bool | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(size_average, reduce, reduction)
-        self.register_buffer("weight", weight)
 
 
 class NLLLoss(_WeightedLoss):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
-from rushlight.nn.modules.classification import CrossEntropyLoss, NLLLoss, _Loss, _WeightedLoss
+from rushlight.nn.modules.base.losses import _Loss, _WeightedLoss
+from rushlight.nn.modules.classification import CrossEntropyLoss, NLLLoss
 from rushlight.nn.modules.distance import PairwiseDistance
 
 __all__ = [

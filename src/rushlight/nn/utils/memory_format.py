@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.nn.modules.conv import _ConvNd
-from rushlight.nn.utils.weight_norm import Layer
+from rushlight.nn.utils.weight_hooks import Layer
 
 __all__ = ["convert_conv2d_weight_memory_format", "convert_conv3d_weight_memory_format"]
 

@@ -11,7 +11,8 @@ from rushlight.nn import functional as F
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils.parametrize import register_parametrization
 from rushlight.nn.utils.spectral_norm import as_matrix, improve, output_dim, random_vectors, singular_value
-from rushlight.nn.utils.weight_norm import Layer, norm_except_dim, normalised
+from rushlight.nn.utils.weight_hooks import Layer
+from rushlight.nn.utils.weight_norm import norm_except_dim, normalised
 
 __all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 

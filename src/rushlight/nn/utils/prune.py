@@ -9,6 +9,7 @@ from typing import Any
 from rushlight import ops
 from rushlight.core.tensor import Tensor
 from rushlight.nn.modules.module import Module
+from rushlight.nn.utils.weight_hooks import find_hook
 
 
 def _count(amount: float, size: int) -> int:
@@ -22,8 +23,7 @@ def _count(amount: float, size: int) -> int:
 
 
 def _find(module: Module, name: str) -> int | None:
-    hooks = module._forward_pre_hooks.items()
-    return next((n for n, hook in hooks if isinstance(hook, BasePruningMethod) and hook._tensor_name == name), None)
+    return find_hook(module, BasePruningMethod, name, "_tensor_name")
 
 
 class BasePruningMethod:

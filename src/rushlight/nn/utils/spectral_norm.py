@@ -10,7 +10,7 @@ from rushlight.nn import functional as F
 from rushlight.nn.modules.conv import _ConvTransposeNd
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
-from rushlight.nn.utils.weight_norm import Layer, find_hook
+from rushlight.nn.utils.weight_hooks import Layer, find_hook, take_hook
 
 __all__ = ["remove_spectral_norm", "spectral_norm"]
 
@@ -86,10 +86,7 @@ def spectral_norm(
 
 def remove_spectral_norm(module: Layer, name: str = "weight") -> Layer:
     """Undo `spectral_norm`, keeping the weight's present value."""
-    number = find_hook(module, SpectralNorm, name)
-    if number is None:
-        raise ValueError(f"spectral_norm of '{name}' not found in {module._get_name()}")
-    hook: Any = module._forward_pre_hooks.pop(number)
+    hook = take_hook(module, SpectralNorm, name, "spectral_norm")
     setattr(module, name, Parameter(hook.compute_weight(module, False)))
     for part in ("orig", "u", "v"):
         delattr(module, f"{name}_{part}")

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
+from rushlight.nn.utils.weight_hooks import Layer, find_hook, take_hook
 
 __all__ = ["remove_weight_norm", "weight_norm"]
-
-Layer = TypeVar("Layer", bound=Module)
 
 
 def norm_except_dim(weight: Tensor, dim: int) -> Tensor:
@@ -23,12 +22,6 @@ def norm_except_dim(weight: Tensor, dim: int) -> Tensor:
 
 def normalised(direction: Tensor, length: Tensor, dim: int) -> Tensor:
     return direction * (length / norm_except_dim(direction, dim))
-
-
-def find_hook(module: Module, kind: Any, name: str) -> int | None:
-    """The number of the forward pre-hook of this kind that computes the named tensor."""
-    hooks: Any = module._forward_pre_hooks
-    return next((number for number, hook in hooks.items() if isinstance(hook, kind) and hook.name == name), None)
 
 
 class WeightNorm:
@@ -59,10 +52,7 @@ def weight_norm(module: Layer, name: str = "weight", dim: int | None = 0) -> Lay
 
 def remove_weight_norm(module: Layer, name: str = "weight") -> Layer:
     """Undo `weight_norm`, keeping the weight's present value."""
-    number = find_hook(module, WeightNorm, name)
-    if number is None:
-        raise ValueError(f"weight_norm of '{name}' not found in {module._get_name()}")
-    hook: Any = module._forward_pre_hooks.pop(number)
+    hook = take_hook(module, WeightNorm, name, "weight_norm")
     setattr(module, name, Parameter(hook.compute_weight(module)))
     del module._parameters[f"{name}_g"], module._parameters[f"{name}_v"]
     return module
