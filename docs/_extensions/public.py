@@ -99,7 +99,9 @@ def members(cls: type, documented: Container[type]) -> dict[str, Any]:
         if name.startswith("_") or owner is None or any(owner in base.__mro__ for base in described):
             continue
         member = vars(owner)[name]
-        if not (inspect.isroutine(member) or isinstance(member, property)):
+        if not (inspect.isroutine(member) or isinstance(member, property)) or member.__doc__ is type(member).__doc__:
+            continue  # data, or a descriptor that stands for some
+        if inspect.isfunction(member) and not is_ours(member):
             continue
         is_new = not any(_declares(base, name) for base in described)
         inherited = [docstring(getattr(base, name)) for base in described if hasattr(base, name)]

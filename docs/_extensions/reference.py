@@ -103,7 +103,8 @@ class Reference:
         found = public.docstring(value)
         if not found:
             self.undocumented.setdefault(public.function_of(value), path)
-        return _SESSION.sub("```pycon\n\\g<0>\n```", found)
+        found = _SESSION.sub("```pycon\n\\g<0>\n```", found)
+        return re.sub(r"(`[^`]*`)|\*", lambda match: match[1] or r"\*", found)  # in a shape, a star is no emphasis
 
     def summary(self, value: Any) -> str:
         return public.docstring(value).partition("\n\n")[0].replace("\n", " ").replace("|", "\\|")

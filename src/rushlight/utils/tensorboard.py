@@ -33,7 +33,10 @@ def _taking_tensors(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class SummaryWriter(tensorboardX.SummaryWriter):
-    """Writes scalars, histograms, images and more to `log_dir`, by default a new folder under `runs`."""
+    """Writes scalars, histograms, images and more to `log_dir`, by default a new folder under `runs`.
+
+    Its `add_scalar`, `add_histogram`, `add_image` and their kin are tensorboardX's, and take tensors.
+    """
 
     def __init__(
         self,
