@@ -9,7 +9,8 @@ from rushlight.codegen import Value, float64, maths, select
 from rushlight.codegen.maths import gamma as family
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional
-from rushlight.npx.base import DtypeLike, as_dtype, check_choice, operator
+from rushlight.npx.arguments import DtypeLike, as_dtype, check_choice
+from rushlight.npx.base import operator
 from rushlight.npx.modes import is_training
 from rushlight.ops.base import Dims, as_sizes, wrap_dims
 from rushlight.ops.base.elementwise import Activation

@@ -13,7 +13,8 @@ from rushlight.codegen import Value, at_least, at_most, float64
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
-from rushlight.npx.base import Mapping, check_counts_to, check_shape, operator
+from rushlight.npx.arguments import check_counts_to, check_shape
+from rushlight.npx.base import Mapping, operator
 from rushlight.ops.choices import where
 from rushlight.ops.exchange import tensor
 from rushlight.ops.packing import computed_dtype, packed

@@ -6,15 +6,8 @@ from operator import index as as_integer
 from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.npx.base import (
-    DtypeLike,
-    as_dtype,
-    check_choice,
-    check_counts_to,
-    check_shape,
-    operator,
-    whole_numbers,
-)
+from rushlight.npx.arguments import DtypeLike, as_dtype, check_choice, check_counts_to, check_shape, whole_numbers
+from rushlight.npx.base import operator
 from rushlight.ops import embeddings
 from rushlight.ops.addressing import gather_at, scatter_at
 from rushlight.ops.base import wrap_dim

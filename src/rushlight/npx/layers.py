@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.npx.base import check_shape, operator, per_dimension, warn_unused
+from rushlight.npx.arguments import check_shape, per_dimension, warn_unused
+from rushlight.npx.base import operator
 from rushlight.npx.shapes import batch_flatten
 from rushlight.npx.windows import channel_axis
 from rushlight.ops.base import Sizes, as_sizes

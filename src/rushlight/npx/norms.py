@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.npx.base import DtypeLike, as_dtype, check_choice, check_shape, operator
+from rushlight.npx.arguments import DtypeLike, as_dtype, check_choice, check_shape
+from rushlight.npx.base import operator
 from rushlight.npx.modes import is_training
 from rushlight.ops import normalizers
 from rushlight.ops.base import Dims, wrap_dim

@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.npx.base import DtypeLike, as_dtype, bounded, check_counts_to, check_shape, operator
+from rushlight.npx.arguments import DtypeLike, as_dtype, bounded, check_counts_to, check_shape
+from rushlight.npx.base import operator
 from rushlight.ops import samplers
 from rushlight.ops.base import Sizes, as_sizes
 from rushlight.ops.creation import empty

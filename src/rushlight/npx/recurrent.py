@@ -10,7 +10,8 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from rushlight.npx.base import bounded, check_choice, check_shape, operator
+from rushlight.npx.arguments import bounded, check_choice, check_shape
+from rushlight.npx.base import operator
 from rushlight.npx.modes import is_training
 from rushlight.ops import recurrent
 from rushlight.ops.dropout import drop

@@ -7,17 +7,8 @@ import math
 from rushlight.codegen import Value, int64, select
 from rushlight.core.tensor import Tensor
 from rushlight.nn.functional.ctc import alignment_losses
-from rushlight.npx.base import (
-    DtypeLike,
-    Mapping,
-    as_dtype,
-    bounded,
-    check_choice,
-    check_shape,
-    operator,
-    warn_unused,
-    whole_numbers,
-)
+from rushlight.npx.arguments import DtypeLike, as_dtype, bounded, check_choice, check_shape, warn_unused, whole_numbers
+from rushlight.npx.base import Mapping, operator
 from rushlight.ops.base import wrap_dim
 from rushlight.ops.packing import computed_dtype
 from rushlight.ops.ranges import arange

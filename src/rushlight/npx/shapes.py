@@ -10,7 +10,8 @@ from typing import Any
 
 from rushlight.codegen import Value, float64, maths
 from rushlight.core.tensor import Tensor
-from rushlight.npx.base import Mapping, check_choice, operator
+from rushlight.npx.arguments import check_choice
+from rushlight.npx.base import Mapping, operator
 from rushlight.ops.base import Dims, Sizes, as_sizes, wrap_dim
 from rushlight.ops.creation import empty
 from rushlight.ops.exchange import tensor

@@ -10,7 +10,8 @@ from rushlight.core.primitive import Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.kernels.windows import Window
-from rushlight.npx.base import check_choice, check_shape, operator, per_dimension, whole_numbers
+from rushlight.npx.arguments import check_choice, check_shape, per_dimension, whole_numbers
+from rushlight.npx.base import operator
 from rushlight.ops.base import Sizes
 from rushlight.ops.packing import computed_dtype, packed
 from rushlight.ops.poolers import Sliding, average_pool, check_pooled, max_pool, packed_planes

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 
 from rushlight.core.tensor import Tensor
-from rushlight.npx.base import check_choice, operator
+from rushlight.npx.arguments import check_choice
+from rushlight.npx.base import operator
 from rushlight.npx.image.base import draw_between, image_shape
 from rushlight.ops.base import Sizes, as_sizes
 from rushlight.ops.limits import iinfo
