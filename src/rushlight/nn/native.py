@@ -7,9 +7,10 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.nn import functional as F
+from rushlight.nn._reduction import reduced
+from rushlight.nn.utils.weight_norm import norm_except_dim as slice_norms
 from rushlight.ops import normalization
-from rushlight.ops.base import function, wrap_dim
-from rushlight.ops.norms import norm
+from rushlight.ops.base import function
 from rushlight.ops.statistics import var_mean
 
 __all__ = [
@@ -69,9 +70,7 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, red
 @function
 def kl_div(input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False) -> Tensor:
     """The loss of `nn.functional`, with a `reduction` of 0 (none), 1 (mean) or 2 (sum)."""
-    chosen = _reduction(reduction)
-    losses = F.kl_div(input, target, reduction="none", log_target=log_target)
-    return losses if chosen == "none" else getattr(losses, chosen)()
+    return reduced(F.kl_div(input, target, reduction="none", log_target=log_target), _reduction(reduction))
 
 
 @function
@@ -172,11 +171,7 @@ def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor,
 @function
 def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
     """The norm of each slice along `dim`, with every dimension kept. A `dim` of -1 gives the norm of the whole."""
-    if dim == -1:
-        return norm(v, pow)
-    dim = wrap_dim(dim, v.ndim)
-    others = [each for each in range(v.ndim + 1) if each != dim]
-    return norm(v.unsqueeze(-1), pow, others, keepdim=True).squeeze(-1)
+    return slice_norms(v, dim, pow)
 
 
 @function

@@ -8,16 +8,17 @@ from rushlight.core.tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.weight_hooks import Layer, find_hook, take_hook
+from rushlight.ops.base import wrap_dim
 
 __all__ = ["remove_weight_norm", "weight_norm"]
 
 
-def norm_except_dim(weight: Tensor, dim: int) -> Tensor:
+def norm_except_dim(weight: Tensor, dim: int, power: float = 2) -> Tensor:
     """The norm of each slice along `dim`, shaped to broadcast. A `dim` of -1 asks for that of the whole."""
     if dim == -1:
-        return weight.norm()
-    others = [other for other in range(weight.ndim) if other != range(weight.ndim)[dim]]
-    return weight.norm(2, others, keepdim=True) if others else weight.abs()
+        return weight.norm(power)
+    others = [other for other in range(weight.ndim) if other != wrap_dim(dim, weight.ndim)]
+    return weight.norm(power, others, keepdim=True) if others else weight.unsqueeze(-1).norm(power, -1)
 
 
 def normalised(direction: Tensor, length: Tensor, dim: int) -> Tensor:
