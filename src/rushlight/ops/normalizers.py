@@ -167,7 +167,7 @@ class BatchNorm(Norm):
     def lower_backward(self, kernels: Kernels, input: Layout, weighted: bool, *, learns: Any, measures: bool) -> Run:
         if matrix := _columns(input):
             return column_norm.plan_backward(matrix, weighted, measures)
-        return kernels.channel_norm.plan_backward(_planes(input), None, measures)
+        return kernels.channel_norm.plan_backward(_planes(input), None, weighted, measures)
 
 
 class GroupNorm(Norm):
@@ -195,7 +195,7 @@ class GroupNorm(Norm):
     def lower_backward(self, kernels: Kernels, input: Layout, weighted: bool, *, learns: Any, groups: int) -> Run:
         if not input.contiguous:
             return column_norm.plan_grouped_backward(_pixels(input), groups, weighted)
-        return kernels.channel_norm.plan_backward(_planes(input), groups, measures=True)
+        return kernels.channel_norm.plan_backward(_planes(input), groups, weighted, measures=True)
 
 
 layer_norm, rms_norm = LayerNorm("native_layer_norm"), LayerNorm("rms_norm", centred=False)

@@ -193,7 +193,8 @@ def plan(layout: Layout, groups: int | None, measures: bool) -> Run:
     return prepare(channel_norm, *_cut(layout, groups), **fixed)
 
 
-def plan_backward(layout: Layout, groups: int | None, measures: bool) -> Run:
+def plan_backward(layout: Layout, groups: int | None, weighted: bool, measures: bool) -> Run:
+    """The kernel serves `weighted` norms and others alike."""
     (batch, channels, _), element = layout.shape, layout.dtype.element
     fixed: dict[str, Any] = {"element": element, "grouped": groups is not None, "measures": measures}
     first = prepare(channel_norm_backward, *_cut(layout, groups), **fixed)

@@ -137,7 +137,7 @@ def class_loss_backward(
         normaliser = (state + 1)[line.own] if logits else None
         slopes = Slopes(targets, scale, normaliser, smoothing if smoothed else None, all_weights.value)
         for span, along in line:
-            result[span] = slopes.at(along.positions, scores[span] if logits else None, table and table[along])
+            result[span] = slopes.at(along.positions, scores[span] if logits else None, table[along] if table else None)
 
 
 def plan(scores: Layout, reduction: str, **fixed: bool) -> Run:
