@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import functools
 import threading
 from types import SimpleNamespace
 
@@ -95,3 +96,22 @@ def cublasGemmEx(
 ):
     operands = A, Atype, lda, 0, B, Btype, ldb, 0, beta, C, Ctype, ldc, 0
     cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *operands, 1, computeType, algo)
+
+
+def _trsm(dtype, handle, side, uplo, trans, diag, m, n, alpha, A, lda, B, ldb):
+    state, size, dtype = state_of(handle), n if side else m, np.dtype(dtype)
+    assert {side, uplo, trans, diag} <= {0, 1} and lda >= max(1, size) and ldb >= max(1, m)
+    assert gpus.device_of(A) == gpus.device_of(B) == gpus.current.device
+    scale = gpus.memory_at(alpha, dtype.itemsize).view(dtype)[0]
+    calls.append(SimpleNamespace(shape=(m, n), handle=handle, mode=state.mode, thread=threading.get_ident()))
+
+    def run():
+        from scipy.linalg import blas
+
+        a, b = gpus.array_at(A, (size, size), (1, lda), dtype), gpus.array_at(B, (m, n), (1, ldb), dtype)
+        b[...] = blas.get_blas_funcs("trsm", [a])(scale, a, b, side=side, lower=not uplo, trans_a=trans, diag=diag)
+
+    gpus.queue(state.stream).add(run)
+
+
+cublasStrsm_v2, cublasDtrsm_v2, cublasCtrsm_v2, cublasZtrsm_v2 = (functools.partial(_trsm, each) for each in "fdFD")

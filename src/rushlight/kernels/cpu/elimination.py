@@ -38,6 +38,7 @@ from rushlight.codegen import (
 )
 from rushlight.kernels.cpu import copy
 from rushlight.kernels.cpu.iteration import GRAIN, ceiling
+from rushlight.kernels.pivoting import first_failure, largest_below
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
@@ -57,29 +58,24 @@ def own_items(count: Value, group: Value) -> Iterator[Value]:
     return loop(task() * group, at_most(task() * group + group, count))
 
 
-def pivot_size(value: Value) -> Value:
-    """LAPACK's measure, so that the same pivots are chosen."""
-    return abs(value.real) + abs(value.imag)
-
-
-def _row_spans(length: Value, element: Type) -> Iterator[Span]:
+def row_spans(length: Value, element: Type) -> Iterator[Span]:
     """A short row goes an element at a time, since a load stalls on a masked store that has not yet finished."""
     for short in branches(length <= _SHORT):
         yield from spans(length, 1 if short else vector_lanes(element))
 
 
 def subtract_multiple(row: Pointer, factor: Value, other: Pointer, length: Value) -> None:
-    for span in _row_spans(length, row.type):
+    for span in row_spans(length, row.type):
         row[span] = fma(-factor, other[span], row[span])
 
 
 def divide(row: Pointer, divisor: Value, length: Value) -> None:
-    for span in _row_spans(length, row.type):
+    for span in row_spans(length, row.type):
         row[span] = row[span] / divisor
 
 
 def swap_rows(first: Pointer, second: Pointer, length: Value) -> None:
-    for span in _row_spans(length, first.type):
+    for span in row_spans(length, first.type):
         first[span], second[span] = second[span], first[span]
 
 
@@ -184,15 +180,6 @@ def plan_solve_triangular(x: Layout, a: Layout, b: Layout, upper: bool, unit: bo
     return lambda x, a, b: fill(x, b) or solve(x, a)
 
 
-def _largest_below(column: Pointer, stride: Value, first: Value, stop: Value) -> Value:
-    found, largest = Variable(first), Variable(pivot_size(column[first * stride]))
-    for row in loop(first + 1, stop):
-        size = pivot_size(column[row * stride])
-        with when(size > largest.value):
-            found.value, largest.value = row, size
-    return found.value
-
-
 @kernel
 def lu(
     count: Index,
@@ -211,11 +198,11 @@ def lu(
         for first, width in blocks(steps, _PANEL):
             stop = first + width
             for step in loop(first, stop):
-                top, chosen = a + step * columns, _largest_below(a + step, columns, step, rows)
+                top, chosen = a + step * columns, largest_below(a + step, columns, step, rows)
                 pivots.cast(int32)[matrix * steps + step] = chosen + 1
                 swap_rows(top, a + chosen * columns, select(chosen == step, 0, columns))
                 pivot = top[step]
-                singular.value = select((singular.value == 0) & (pivot == 0), step + 1, singular.value)
+                singular.value = first_failure(singular.value, pivot == 0, step)
                 for row in loop(step + 1, select(pivot == 0, 0, rows)):
                     below = a + (row * columns + step)
                     below[0] = factor = below[0] / pivot
@@ -258,10 +245,10 @@ def cholesky(count: Index, group: Index, size: Index, matrices: Pointer, info: A
                     known = a + (earlier * size + row)
                     subtract_multiple(diagonal, known[0].conjugate(), known, size - row)
                 square = diagonal[0].real
-                failed.value = select((failed.value == 0) & ~(square > 0), row + 1, failed.value)
+                failed.value = first_failure(failed.value, ~(square > 0), row)
                 diagonal[0] = root = select(failed.value == 0, maths.sqrt(square), square)
                 divide(diagonal + 1, root, select(failed.value == 0, size - row - 1, 0))
-                for span in _row_spans(row, element):
+                for span in row_spans(row, element):
                     (a + row * size)[span] = 0
         info.cast(int32)[matrix] = failed.value
 

@@ -93,7 +93,7 @@ _lu_factor = LuFactor("linalg_lu_factor_ex")
 
 def factor_lu(a: Tensor, pivot: bool = True, check_errors: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     if not pivot:
-        raise RuntimeError("LU without pivoting is not implemented on the CPU")
+        raise RuntimeError("LU without pivoting is not implemented")
     factors, pivots, info = _lu_factor(a)
     if check_errors:
         raise_failures(info, SINGULAR)

@@ -13,6 +13,9 @@ CUBLAS_OP_N, CUBLAS_OP_T = 0, 1
 CUBLAS_DEFAULT_MATH, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 0, 16
 CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32F_FAST_TF32 = 68, 70, 77
 CUBLAS_GEMM_DEFAULT = -1
+CUBLAS_FILL_MODE_LOWER, CUBLAS_FILL_MODE_UPPER = 0, 1
+CUBLAS_DIAG_NON_UNIT, CUBLAS_DIAG_UNIT = 0, 1
+CUBLAS_SIDE_RIGHT = 1
 CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF = 0, 1, 2, 14
 
 DATA_TYPES = {
@@ -21,6 +24,7 @@ DATA_TYPES = {
     dtypes.float16: CUDA_R_16F,
     dtypes.bfloat16: CUDA_R_16BF,
 }
+LETTERS = {dtypes.float32: "S", dtypes.float64: "D", dtypes.complex64: "C", dtypes.complex128: "Z"}
 WORKSPACE_BYTES = 32 << 20  # as NVIDIA recommends for Hopper
 
 
@@ -37,6 +41,7 @@ library: Library = Library(
         "SetMathMode": "pi",
         "GemmEx": "piiiiippiipiippiiii",
         "GemmStridedBatchedEx": "piiiiippiilpiilppiiliii",
+        **{f"{letter}trsm_v2": "piiiiiippipi" for letter in LETTERS.values()},
     },
     explain,
 )

@@ -11,6 +11,7 @@ from typing import Any
 
 TYPES: dict[str, Any] = {
     "p": ctypes.c_void_p,
+    "b": ctypes.c_byte,
     "i": ctypes.c_int,
     "u": ctypes.c_uint,
     "l": ctypes.c_int64,
