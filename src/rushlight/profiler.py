@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from rushlight.autograd import profiler
 from rushlight.autograd.profiler import EventList, record_function
+from rushlight.runtime.cuda import driver
 
 __all__ = [
     "ProfilerAction",
@@ -23,7 +24,7 @@ __all__ = [
 
 
 class ProfilerActivity(enum.Enum):
-    """Where work is timed. All of it happens on the CPU."""
+    """Where work is timed. There is one clock: an operator's time includes waiting for its work on a GPU."""
 
     CPU, XPU, CUDA = range(3)
 
@@ -35,8 +36,8 @@ class ProfilerAction(enum.Enum):
 
 
 def supported_activities() -> set[ProfilerActivity]:
-    """What can be timed: the CPU."""
-    return {ProfilerActivity.CPU}
+    """What can be timed: the CPU, and GPUs if there are any."""
+    return {ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * (driver.count() > 0)}
 
 
 def schedule(
@@ -81,7 +82,7 @@ class profile(profiler.profile):
         schedule: Callable[[int], ProfilerAction] | None = None, on_trace_ready: Callable[..., Any] | None = None,
         **options: Any,
     ) -> None:  # fmt: skip
-        super().__init__(activities is None or ProfilerActivity.CPU in activities, **options)
+        super().__init__(activities is None or not supported_activities().isdisjoint(activities), **options)
         self.schedule = schedule or (lambda step: ProfilerAction.RECORD)
         self.on_trace_ready, self.step_num, self._recording = on_trace_ready, 0, False
 

@@ -20,6 +20,7 @@ from rushlight.core.primitive import describe
 from rushlight.core.tensor import Tensor
 from rushlight.ops import strided
 from rushlight.runtime import devices
+from rushlight.runtime.cuda import driver
 from rushlight.runtime.storage import Storage
 
 __all__ = ["EventList", "FunctionEvent", "emit_nvtx", "load_nvprof", "profile", "record_function"]
@@ -31,6 +32,9 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def _now() -> float:
+    """GPUs are waited for first. Otherwise an operator's time would be that of its launch, or of others' work."""
+    for gpu in list(driver.gpus.values()) if driver.current.capture is None else ():
+        gpu.stream().synchronize()
     return time.perf_counter_ns() / 1e3
 
 

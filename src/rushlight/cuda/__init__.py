@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight.cuda import amp, nvtx, random
+from rushlight.cuda import amp, comm, nccl, nvtx, random
 from rushlight.cuda.devices import (
     current_device,
     device,

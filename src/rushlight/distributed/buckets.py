@@ -21,16 +21,16 @@ _BROADCAST_BYTES = 1 << 24
 
 
 def _runs(tensors: Iterable[Tensor], limits: Sequence[float]) -> list[list[Tensor]]:
-    """Tensors of one dtype, in order, until their bytes reach a limit. The last limit serves for all further runs."""
+    """Tensors of one dtype and device, in order, until their bytes reach a limit. The last limit serves for all further runs."""
     runs: list[list[Tensor]] = []
     filling: dict[Any, tuple[list[Tensor], int]] = {}
     for tensor in tensors:
-        run, nbytes = filling.pop(tensor.dtype, ([], 0))
+        run, nbytes = filling.pop(kind := (tensor.dtype, tensor.device), ([], 0))
         run.append(tensor)
         if nbytes + tensor.nbytes >= limits[min(len(runs), len(limits) - 1)]:
             runs.append(run)
         else:
-            filling[tensor.dtype] = run, nbytes + tensor.nbytes
+            filling[kind] = run, nbytes + tensor.nbytes
     return runs + [run for run, _ in filling.values()]
 
 

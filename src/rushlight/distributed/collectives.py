@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from rushlight import cuda
 from rushlight.core.modes import no_grad
 from rushlight.core.tensor import Tensor
 from rushlight.distributed import schedules
@@ -34,8 +35,10 @@ def barrier(
     device_ids: Sequence[int] | None = None,
     timeout: timedelta | None = None,
 ) -> Any:
-    """Wait until every rank has called this. `device_ids` is a hint for accelerators' backends."""
+    """Wait until every rank has called this. `device_ids` is only a hint: the ranks meet on the host."""
     call = Call("barrier", group)
+    if call.group._nccl is not None:  # as under PyTorch's nccl, what was queued before a barrier is done after it
+        cuda.synchronize(call.group._nccl.device)
     return call.run(schedules.barrier(call.group._others()), async_op, timeout=timeout)
 
 
@@ -75,14 +78,16 @@ def all_reduce(
         return call.run(_sum_sparse(call.group, tensor), async_op, tensor.dtype, tensor.shape)
     flat = call.target(tensor)
     check_reduction(call.name, op, flat.dtype)
+    if call.nccl and call.nccl.reduces(op, flat):
+        return call.run(call.nccl.all_reduce(op, flat), async_op)
     return call.run(schedules.reduce(call.group, op, flat, None), async_op, op, flat.numel())
 
 
 def _sum_sparse(group: ProcessGroup, tensor: Tensor) -> Rounds:
-    ranks, own = range(group.size()), pack(tensor.detach().coalesce())
+    ranks, own = range(group.size()), pack(tensor.detach().coalesce().cpu())
     first, *others = map(unpack, (yield from exchange_bytes(group, dict.fromkeys(ranks, own), ranks)))
     with no_grad():
-        tensor.copy_(sum(others, first).coalesce())
+        tensor.copy_(sum(others, first).coalesce().to(tensor.device))
 
 
 @for_members

@@ -44,7 +44,7 @@ def timeout_seconds(caller: str, timeout: timedelta | None) -> float:
 
 def refuse_options(caller: str, **options: Any) -> None:
     for name, value in options.items():
-        if value is not None and not (name == "device_id" and str(value).startswith("cpu")):
+        if value is not None:
             raise NotImplementedError(f"{caller}: {name} is not supported")
 
 
@@ -136,7 +136,7 @@ def new_group(
     """A group of some ranks (by default all). Only they wait, as `use_local_synchronization` would ask."""
     world = resolve(None, "new_group")
     name, seconds = backend_name("new_group", backend or world.name()), timeout_seconds("new_group", timeout)
-    refuse_options("new_group", pg_options=pg_options, device_id=device_id)
+    refuse_options("new_group", pg_options=pg_options)
     chosen = list(world._ranks if ranks is None else map(operator.index, ranks))
     if len(set(chosen).intersection(world._ranks)) != len(chosen):
         raise ValueError(f"new_group: the ranks must differ and be below {world.size()}, but got {chosen}")
@@ -150,6 +150,7 @@ def new_group(
     line = world._job.world.Create_group(world._job.world.group.Incl(members))
     line.Set_errhandler(world._job.mpi.ERRORS_RETURN)
     _subgroups.append(ProcessGroup(line, chosen, members, name, seconds, group_desc or "undefined"))
+    _subgroups[-1]._bind(device_id)
     return _subgroups[-1]
 
 

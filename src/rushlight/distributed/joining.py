@@ -76,7 +76,7 @@ def init_process_group(
     if not is_available():
         raise DistError(f"init_process_group needs Linux and mpi4py: {INSTALL}")
     name, seconds = backend_name("init_process_group", backend), timeout_seconds("init_process_group", timeout)
-    refuse_options("init_process_group", store=store, pg_options=pg_options, device_id=device_id)
+    refuse_options("init_process_group", store=store, pg_options=pg_options)
     joined, place = job.current(), None
     if job.managed_size() is None and (name != Backend.MPI or init_method or rank >= 0 or "RANK" in os.environ):
         place, rank, world_size = _read_method(init_method or "env://", rank, world_size)
@@ -92,6 +92,7 @@ def init_process_group(
         raise DistError(f"init_process_group: each rank must be given once, but the processes gave {ranks}")
     line, members = joined.world.Split(0, ranks[joined.rank]), [ranks.index(each) for each in sorted(ranks)]
     GroupMember.WORLD = ProcessGroup(line, sorted(ranks), members, name, seconds, group_name or "default_pg")
+    GroupMember.WORLD._bind(device_id)
     if job.managed_size() is not None:
         known = {"RANK": line.rank, "WORLD_SIZE": line.size}
         known |= {"LOCAL_RANK": joined.local_rank, "LOCAL_WORLD_SIZE": joined.local_size}

@@ -44,7 +44,7 @@ def send(
     group_dst: int | None = None,
 ) -> None:
     """Send a tensor's elements to rank `dst`."""
-    _send(Call("send", group), tensor, dst, group_dst, tag, async_op=False)
+    _send(Call("send", group, is_collective=False), tensor, dst, group_dst, tag, async_op=False)
 
 
 @for_members
@@ -56,7 +56,7 @@ def isend(
     group_dst: int | None = None,
 ) -> Work:
     """Start a `send`."""
-    return _send(Call("isend", group), tensor, dst, group_dst, tag, async_op=True)
+    return _send(Call("isend", group, is_collective=False), tensor, dst, group_dst, tag, async_op=True)
 
 
 @for_members
@@ -68,7 +68,7 @@ def recv(
     group_src: int | None = None,
 ) -> int:
     """Fill a tensor with a message of its size from rank `src` (by default any), and return the sender's rank."""
-    call = Call("recv", group)
+    call = Call("recv", group, is_collective=False)
     return call.group._ranks[_receive(call, tensor, src, group_src, tag, async_op=False).source_rank()]
 
 
@@ -81,7 +81,7 @@ def irecv(
     group_src: int | None = None,
 ) -> Work:
     """Start a `recv`."""
-    return _receive(Call("irecv", group), tensor, src, group_src, tag, async_op=True)
+    return _receive(Call("irecv", group, is_collective=False), tensor, src, group_src, tag, async_op=True)
 
 
 class P2POp:

@@ -6,8 +6,9 @@ import zlib
 from datetime import timedelta
 from typing import Any
 
-from rushlight.distributed import job
+from rushlight.distributed import job, nccl
 from rushlight.distributed.work import Rounds, Work, drain
+from rushlight.runtime import devices
 
 _LEAST_TAG_LIMIT = 1 << 15  # that MPI promises
 
@@ -25,6 +26,7 @@ class ProcessGroup:
         self._backend, self._seconds, self.group_desc = backend, seconds, description
         self._failure: str | None = None
         self._is_destroyed = False
+        self._nccl: nccl.Line | None = None
 
     def rank(self) -> int:
         """This process's number in the group."""
@@ -51,6 +53,20 @@ class ProcessGroup:
         """From the next rank on, so that the ranks do not all turn to the same one first."""
         return [(self._rank + distance) % self.size() for distance in range(1, self.size())]
 
+    def _nccl_line(self, device: devices.device) -> nccl.Line:
+        """The first collective on a GPU decides which is this rank's."""
+        if self._nccl is None:
+            drain(self)
+            self._nccl = nccl.Line(self._collective_line, device)
+        if self._nccl.device is not device:
+            raise ValueError(f"this rank's tensors in the group are on {self._nccl.device}, but got one on {device}")
+        return self._nccl
+
+    def _bind(self, device_id: Any) -> None:
+        """Connect now through the GPU that a `device_id` names, if it names one and the group has NCCL."""
+        if device_id is not None and (device := devices.resolve(device_id)).type == "cuda" and "nccl" in self._backend:
+            self._nccl_line(device)
+
     def _has_ended(self, rank: int) -> bool:
         return self._job.has_ended(self._members[rank])
 
@@ -70,6 +86,8 @@ class ProcessGroup:
 
     def _destroy(self) -> None:
         drain(self)
+        if self._nccl is not None:
+            self._nccl.close()
         self._is_destroyed, self._failure = True, "it was destroyed"
         self._collective_line.free()
         self._message_line.free()

@@ -16,7 +16,6 @@ from rushlight.distributed.process_group import ProcessGroup
 from rushlight.distributed.work import Rounds, Work
 from rushlight.graph.tracer import is_tracing
 from rushlight.ops import strided
-from rushlight.runtime import devices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,10 +34,16 @@ def for_members(function: Function) -> Function:
 
 
 class Call:
-    """One call's tensors. Transfers are outside autograd, like writes through `Tensor.data`."""
+    """One call's tensors. Transfers are outside autograd, like writes through `Tensor.data`.
 
-    def __init__(self, name: str, group: ProcessGroup | None) -> None:
+    A collective's tensors stay on their GPU if the group has NCCL. Otherwise they travel through the host.
+    """
+
+    def __init__(self, name: str, group: ProcessGroup | None, is_collective: bool = True) -> None:
         self.name, self.group = name, resolve(group, name)
+        self._stays_on_gpu = is_collective and "nccl" in self.group.name()
+        self._used: list[Tensor] = []
+        self.nccl: Any = None
         self.dtype: Any = None
         self.results: list[Tensor] = []
         self._copies: list[tuple[Tensor, Tensor]] = []
@@ -49,14 +54,20 @@ class Call:
         """The elements of a tensor that is read."""
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{self.name}: expected a Tensor, but got {type(tensor).__name__}")
-        if tensor.device is not devices.cpu or tensor.layout is not strided or tensor.is_quantized:
-            raise RuntimeError(f"{self.name}: needs a dense, unquantized tensor on the CPU")
+        if tensor.is_meta or tensor.layout is not strided or tensor.is_quantized:
+            raise RuntimeError(f"{self.name}: needs a dense, unquantized tensor that has data")
         if self.dtype not in (None, tensor.dtype):
             raise ValueError(f"{self.name}: the tensors must have one dtype, but got {self.dtype} and {tensor.dtype}")
         self.dtype = tensor.dtype
         if is_result:
             self.results.append(tensor)
-        return tensor.data.contiguous().view(-1)
+        flat = (tensor.data if self._stays_on_gpu else tensor.data.cpu()).contiguous().view(-1)
+        if self._used and flat.device is not self._used[0].device:
+            raise ValueError(f"{self.name}: the tensors are on two devices, {self._used[0].device} and {flat.device}")
+        if flat.is_cuda:
+            self.nccl = self.group._nccl_line(flat.device)
+        self._used.append(flat)
+        return flat
 
     def target(self, tensor: Any) -> Tensor:
         """The elements of a tensor that is written."""
@@ -91,5 +102,11 @@ class Call:
         return self.results
 
     def run(self, rounds: Rounds, async_op: bool, *agreed: object, timeout: timedelta | None = None) -> Work | None:
-        work = self.group._collective(self.name, self.finishing(rounds), async_op, self.dtype, *agreed, timeout=timeout)
+        rounds = self.finishing(rounds)
+        if self.nccl is not None:
+            work = self.nccl.run(rounds, self._used, self.results)
+            if not async_op:
+                work.wait()
+        else:
+            work = self.group._collective(self.name, rounds, async_op, self.dtype, *agreed, timeout=timeout)
         return work if async_op else None

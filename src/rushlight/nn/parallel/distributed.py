@@ -14,7 +14,9 @@ from rushlight.distributed.groups import GroupMember, resolve
 from rushlight.distributed.objects import all_gather_object
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.sparse import Embedding, EmbeddingBag
+from rushlight.nn.parallel.scatter_gather import scatter
 from rushlight.nn.parameter import is_lazy
+from rushlight.runtime import devices
 
 _MEBIBYTE = 1 << 20
 
@@ -37,12 +39,17 @@ class DistributedDataParallel(Module):
         bucket_cap_mb_list: Sequence[float] | None = None, forward_sync_buffers: bool | None = None,
     ) -> None:  # fmt: skip
         super().__init__()
-        if device_ids or output_device is not None:
+        is_on_gpu = any(each.is_cuda for each in module.parameters())
+        if len(device_ids or ()) > 1:
+            raise ValueError("DistributedDataParallel: device_ids can only be None or contain a single element")
+        if not is_on_gpu and (device_ids or output_device is not None):
             raise ValueError(
                 "DistributedDataParallel: device_ids and output_device must be None for a model on the CPU"
             )
         self.module, self.process_group = module, resolve(process_group, "DistributedDataParallel")
-        self.device_ids, self.output_device, self.dim, self.check_reduction = None, None, dim, check_reduction
+        self.device_ids = [devices.resolve(device_ids[0]).index] if device_ids else None
+        self.output_device = self.device_ids[0] if self.device_ids and output_device is None else output_device
+        self.dim, self.check_reduction = dim, check_reduction
         self.broadcast_buffers = (
             broadcast_buffers is not False if forward_sync_buffers is None else forward_sync_buffers
         )
@@ -91,6 +98,8 @@ class DistributedDataParallel(Module):
         self.reducer = Reducer(names, sparse, self.process_group, self._bucket_limits, *options)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        if self.device_ids:
+            ((inputs, kwargs),) = scatter((inputs, kwargs), self.device_ids)
         if self.broadcast_buffers and self.require_forward_param_sync:
             broadcast_together(self._shared(self.module.named_buffers()), self.process_group)
         output = self.module(*inputs, **kwargs)

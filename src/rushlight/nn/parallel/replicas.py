@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from concurrent import futures
 from typing import Any
 
+from rushlight import cuda
 from rushlight.amp.autocast_mode import autocast, get_autocast_dtype, is_autocast_enabled
 from rushlight.core.modes import is_grad_enabled, set_grad_enabled
 from rushlight.nn.modules.module import Module
@@ -13,10 +15,8 @@ from rushlight.nn.modules.module import Module
 
 def replicate(network: Module, devices: Sequence[Any], detach: bool = False) -> list[Module]:
     """A copy of a module on each device. Unless they are detached, gradients flow back to its own parameters."""
-    from rushlight.cuda import comm  # `import rushlight.nn` need not pay for this
-
     tensors, replicas = [*network.parameters(), *network.buffers()], []
-    for moved in comm.broadcast_coalesced([each.detach() if detach else each for each in tensors], devices):
+    for moved in cuda.comm.broadcast_coalesced([each.detach() if detach else each for each in tensors], devices):
         stand_ins: dict[Any, Any] = dict(zip(tensors, moved))
         stand_ins |= {each: copy.copy(each) for each in network.modules()}
         for module in network.modules():
@@ -34,10 +34,6 @@ def parallel_apply(
     devices: Sequence[Any] | None = None,
 ) -> list[Any]:
     """Call each module on its inputs, in a thread with this one's modes and its device's current stream."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from rushlight import cuda
-
     records, casting = is_grad_enabled(), (get_autocast_dtype("cuda"), is_autocast_enabled("cuda"))
     arguments = [each if isinstance(each, (list, tuple)) else (each,) for each in inputs]
     streams = [cuda.current_stream(each) for each in devices or [each[0].device for each in arguments]]
@@ -47,5 +43,5 @@ def parallel_apply(
             return module(*args, **kwargs)
 
     calls = list(zip(modules, arguments, kwargs_tup or [{}] * len(modules), streams, strict=True))
-    with ThreadPoolExecutor(len(calls)) as threads:
+    with futures.ThreadPoolExecutor(len(calls)) as threads:
         return list(threads.map(call, *zip(*calls)))
