@@ -21,7 +21,7 @@ _BROADCAST_BYTES = 1 << 24
 
 
 def _runs(tensors: Iterable[Tensor], limits: Sequence[float]) -> list[list[Tensor]]:
-    """Tensors of one dtype and device, in order, until their bytes reach a limit. The last limit serves for all further runs."""
+    """Tensors of one kind, in order, until their bytes reach a limit. The last limit serves for all further runs."""
     runs: list[list[Tensor]] = []
     filling: dict[Any, tuple[list[Tensor], int]] = {}
     for tensor in tensors:

@@ -106,7 +106,9 @@ def assert_close(
             for name, (checked, one, other) in attributes.items()
             if checked and one != other
         )
-        fault = next(faults, None) or _difference(first.to_dense(), second.to_dense(), rtol, atol, equal_nan)
+        fault = next(faults, None) or _difference(
+            first.to_dense(), second.to_dense().to(first.device), rtol, atol, equal_nan
+        )
         if fault is not None:
             fault += f"\n\nThe failure occurred for item {place}" if place else ""
             raise AssertionError(msg(fault) if callable(msg) else msg or fault)
