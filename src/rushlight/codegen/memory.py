@@ -11,7 +11,7 @@ from rushlight.codegen.targets import GPU
 from rushlight.codegen.tracing import emitter
 from rushlight.codegen.types import Type, boolean, int32, int64, uint8
 from rushlight.codegen.values import Operand, Value, Variable, constant, index, mangled
-from rushlight.codegen.vectors import pick, shuffle
+from rushlight.codegen.vectors import halves, pick, shuffle
 
 
 class Pointer:
@@ -66,6 +66,8 @@ class Pointer:
         if self.type.is_complex:
             parts = self.cast(self.type.component)
             return Complex(parts.gather(offsets * 2, mask), parts.gather(offsets * 2 + 1, mask))
+        if mask is None and emitter().target == GPU:  # as formulas look up their tables
+            return shuffle(*(self.gather(half) for half in halves(offsets)), range(offsets.lanes))
         return self._decoded(self._masked("gather", self._element(offsets), offsets.lanes, mask))
 
     def scatter(self, offsets: Value, value: Operand, mask: Value | None = None) -> None:
@@ -161,7 +163,7 @@ class Pointer:
     def _masked(self, action: str, address: Any, lanes: int, mask: Value | None, value: Value | None = None) -> Value:
         into, vector = emitter(), emitter().type(self._stored, lanes)
         if into.target == GPU:
-            raise TypeError("on a GPU, only scalars are masked, gathered or scattered")
+            raise TypeError("on a GPU, only scalars are masked or scattered")
         pointers = f"v{lanes}p0" if action in ("gather", "scatter") else "p0"
         name = f"llvm.masked.{action}.{mangled(self._stored, lanes)}.{pointers}"
         mask = constant(True, boolean, lanes) if mask is None else mask.splat(lanes)
