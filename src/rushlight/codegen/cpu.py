@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import mmap
 import os
 import threading
 from typing import Any
@@ -97,10 +98,22 @@ def assembly(source: str, target: Target) -> str:
     return Translation(source, target).finish(as_object=False).decode()
 
 
+def _check_that_code_may_be_made() -> None:
+    """LLVM aborts the process if a page that it has written cannot be made executable."""
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as page:
+        start, size = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page))), ctypes.c_size_t(len(page))
+        if ctypes.CDLL(None, use_errno=True).mprotect(start, size, mmap.PROT_READ | mmap.PROT_EXEC):
+            raise RuntimeError(
+                "rushlight compiles its kernels as it runs, but this process may not have executable memory "
+                f"({os.strerror(ctypes.get_errno())}). A policy such as MemoryDenyWriteExecute or SELinux forbids it"
+            )
+
+
 @functools.cache
 def _linker() -> Any:
     from llvmlite import binding
 
+    _check_that_code_may_be_made()
     # JITLink keeps an object's sections together, which the small code model and AArch64's relocations need.
     return binding.create_lljit_compiler(_machine(host_target()), use_jit_link=True, suppress_errors=True)
 
