@@ -152,6 +152,19 @@ def check_gradients(function, inputs, order=1, seed=0, tolerance=1e-6):
         check_gradients(gradients, inputs, order - 1, seed + 1, tolerance)
 
 
+def check_out(record, args, kwargs, expected):
+    """`out=` may be any view: what lies around it is left alone, and one that overlaps itself is refused."""
+    blank = expected.new_zeros(expected.shape)
+    for out in (blank.clone(), scattered(blank)):
+        assert record(*args, **kwargs, out=out) is out
+        assert_matches(out, expected, record.tolerance)
+    out.zero_()
+    assert not wide(out._base if out.ndim else out).any()
+    if expected.numel() > 1:
+        with pytest.raises(RuntimeError, match="single memory location"):
+            record(*args, **kwargs, out=blank.new_zeros(()).expand(expected.shape))
+
+
 def check_forms(record, args, kwargs, expected):
     """The other ways to call an operator must agree with the plain one."""
     strided_args, strided_kwargs = mapped(scattered, rl.Tensor, (args, kwargs))
@@ -163,9 +176,7 @@ def check_forms(record, args, kwargs, expected):
     if not isinstance(expected, rl.Tensor) or "." in record.name:
         return
     if hasattr(getattr(rl, record.name, None), "__wrapped__"):
-        out = expected.new_zeros(expected.shape)
-        assert record(*args, **kwargs, out=out) is out
-        assert_matches(out, expected, record.tolerance)
+        check_out(record, args, kwargs, expected)
     first = args[0]
     same_kind = isinstance(first, rl.Tensor) and (first.shape, first.dtype) == (expected.shape, expected.dtype)
     if same_kind and hasattr(first, record.name + "_"):
