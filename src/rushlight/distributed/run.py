@@ -132,6 +132,8 @@ def _attempt(options: argparse.Namespace, restarts: int, passes_local_rank: bool
 
 def launch(options: argparse.Namespace, passes_local_rank: bool = False) -> None:
     """Run the job, and exit with a message if it fails more often than `--max-restarts` allows."""
+    if sys.platform != "linux":
+        sys.exit("rushlight run needs Linux")
     hosts = len(options.hosts or [None])
     if options.node_rank != "0" or set((options.nnodes or str(hosts)).split(":")) != {str(hosts)}:
         sys.exit("rushlight run: for several hosts, run one launcher and name them all with --hosts")
