@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST_AND_NEWEST := 3.11 3.15
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 ECOSYSTEM := .venv/ecosystem
 ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)/bin/python
+AARCH64 := .venv/aarch64
+AARCH64_PYTHON := PYTHONPATH=$(CURDIR)/src $(CURDIR)/$(AARCH64)/python
 OTHER_TARGETS := from rushlight.codegen.targets import *; best, *rest = runnable_targets(); \
 	print(*(each.name for each in rest if each.vector_bytes != best.vector_bytes))
 
 .PHONY: demo docs test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
-.PHONY: test-extensions bench bench-ecosystem
+.PHONY: test-extensions bench bench-ecosystem dist test-aarch64 test-aarch64-quick
 
 demo: .venv/installed
 	$(BIN)/python examples/char_gpt.py
@@ -20,6 +23,15 @@ test-targets: .venv/installed-test
 
 test-torch: .venv/installed-test .venv/installed-torch
 	$(PYTEST) tests/against_torch
+	$(BIN)/python tools/golden_losses.py
+
+test-aarch64: $(AARCH64)/installed
+	$(AARCH64_PYTHON) -m pytest -q -m kernels tests/codegen tests/geometric tests/nn tests/ops
+	$(AARCH64_PYTHON) -m pytest -q tests/engine
+
+test-aarch64-quick: $(AARCH64)/installed
+	$(AARCH64_PYTHON) -m pytest -q tests/engine/test_language.py tests/engine/test_values.py
+	OMP_NUM_THREADS=3 $(AARCH64_PYTHON) -m rushlight tools/golden_losses.py
 
 test-extensions: .venv/installed-test .venv/installed-extensions
 	tools/install-compiler $(BIN)/python
@@ -43,6 +55,12 @@ bench-ecosystem: $(ECOSYSTEM)/installed
 docs: .venv/installed-docs
 	$(PYTEST) tests/test_docs.py -k code_blocks
 	$(BIN)/python -m sphinx -q --fail-on-warning --fresh-env --jobs auto --doctree-dir build/doctrees docs build/manual
+
+dist: docs .venv/installed-dist
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	cp -R build/manual dist/manual
+	tools/check-dist $(OLDEST_AND_NEWEST)
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
@@ -72,6 +90,10 @@ $(ECOSYSTEM)/installed: pyproject.toml Makefile
 	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference torch==2.13.0
 	$(ECOSYSTEM)/bin/python -m pip install -q --upgrade --target $(ECOSYSTEM)/reference-vision --no-deps torchvision==0.28.0
 	$(ECOSYSTEM)/bin/python -m compileall -q src
+	touch $@
+
+$(AARCH64)/installed: tools/install-aarch64 .venv/installed
+	tools/install-aarch64 $(AARCH64) $(BIN)/python . hypothesis mpmath pytest scipy
 	touch $@
 
 .venv/installed-%: .venv/installed

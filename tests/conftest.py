@@ -4,6 +4,8 @@
 kernel that a test uses is compiled for that target too.
 """
 
+import sys
+
 import pytest
 
 from rushlight.codegen.routines import Routine
@@ -15,6 +17,7 @@ KERNEL_TESTS = {
 }  # fmt: skip
 
 compiled = set()
+collect_ignore = [] if sys.platform == "linux" else ["distributed"]
 
 
 def pytest_addoption(parser):
