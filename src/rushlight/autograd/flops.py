@@ -12,6 +12,7 @@ from typing import Any
 from rushlight.core.primitive import Primitive
 from rushlight.ops.attention import Attention, AttentionGradient
 from rushlight.ops.convolution import Convolution, InputGradient, WeightGradient
+from rushlight.ops.fused_attention import LiteralAttention, LiteralAttentionGradient
 from rushlight.ops.matmul import Matmul
 from rushlight.ops.recurrence import Recurrence, RecurrenceBackward
 from rushlight.runtime.layouts import Layout
@@ -38,6 +39,8 @@ _FORMULAS: dict[type[Primitive], Callable[[Layout, Sequence[Any], dict[str, Any]
     AttentionGradient: lambda result, operands, named: (
         2 * _attending(result, operands[4], operands[5], named["causal"])
     ),
+    LiteralAttention: lambda result, operands, named: _attending(operands[0], operands[1], operands[2], False),
+    LiteralAttentionGradient: lambda result, operands, named: 2 * _attending(result, operands[4], operands[5], False),
     Recurrence: lambda result, operands, named: 2 * operands[0].numel * result.shape[-1],
     RecurrenceBackward: lambda result, operands, named: 2 * result.numel * operands[1].shape[-1],
 }

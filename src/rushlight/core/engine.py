@@ -180,6 +180,8 @@ class _Pass:
         if len(given) != len(outputs):
             raise RuntimeError(f"got {len(outputs)} tensors and {len(given)} gradients")
         roots = [_edge_of(output, f"element {number} of tensors") for number, output in enumerate(outputs)]
+        if thread.recorder is not None:
+            thread.recorder.settle()
         self._count_dependencies(roots)
         outer = thread.records_gradients, thread.backward_pass
         thread.records_gradients, thread.backward_pass = self.create_graph, self

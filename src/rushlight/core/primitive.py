@@ -323,6 +323,10 @@ class Call(Node):
         edges = [each._edge() if isinstance(each, Tensor) else None for each in operands]
         return Call(primitive, plan, edges, attributes) if any(edges) and primitive.differentiable_results else None
 
+    def become(self, other: Call) -> None:
+        """Take the edges and the gradient of a call that has the same first result, for all who refer to this one."""
+        vars(self).update(vars(other))
+
     def name(self) -> str:
         words = self._primitive.label(*self.layouts, **self._attributes).split("_")
         return "".join(word[:1].upper() + word[1:] for word in words) + "Backward0"

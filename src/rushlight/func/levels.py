@@ -49,8 +49,10 @@ class Level:
             thread.recorder.flush("vmap")
         self.outer = thread.recorder if isinstance(thread.recorder, Level) else None
 
-    def flush(self, reason: str) -> None:
+    def flush(self, reason: str = "") -> None:
         """Nothing waits to be run."""
+
+    settle = flush
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -16,6 +16,7 @@ from typing import Any
 from rushlight.core.modes import intercepted, thread
 from rushlight.core.primitive import Plan, Primitive, describe, has_history
 from rushlight.core.tensor import Tensor, wrap
+from rushlight.graph.attention import STEPS, Spotter
 from rushlight.graph.origins import Origin, locate
 from rushlight.graph.program import Program
 from rushlight.graph.tapes import ANYWHERE, AT_START, IN_ROW, Entry
@@ -75,6 +76,7 @@ class Tape:
 
     def __init__(self, insists: bool = False, backward: Tape | None = None) -> None:
         self.root, self.insists, self.pays, self.backward = Entry(), insists, True, backward
+        self.declined: set[int] = set()
 
     def start(self, fullgraph: bool = False) -> Recorder | None:
         return Recorder(self, fullgraph) if self.pays else None
@@ -87,6 +89,7 @@ class Recorder:
         self.tape, self.fullgraph, self.lock = tape, fullgraph, threading.RLock()
         self.log: list[tuple[Program, str, Origin]] | None = None  # each program, and why and where it was run
         self.gain = self.planned = 0
+        self.spotter = Spotter(tape.declined)
         self._begin()
         thread.recorder = self
         intercepted.append(self)
@@ -125,6 +128,8 @@ class Recorder:
                 results.append(wrap(storage, layout))
         if thread.records_gradients and has_history(operands):
             primitive.record(entry.plan, operands, attributes, results)
+        if primitive in STEPS and self.tape.backward is not None and not is_visible:
+            self.spotter.follow(primitive, operands, attributes, results[0])
         self._check_limits(is_visible)
         return tuple(results) if entry.plan.output is None else results[0]
 
@@ -140,6 +145,8 @@ class Recorder:
                 storage: Any = target._storage
                 if storage.recorder is None:
                     storage.recorder, storage.slot, storage.__class__ = self, self.inputs[storage], Pending
+        if primitive in STEPS and self.spotter.scores:
+            self.spotter.follow(primitive, operands, attributes, targets[0], writes=1)
         self._check_limits(is_visible)
         return True
 
@@ -219,9 +226,15 @@ class Recorder:
             raise RuntimeError(f"compile(fullgraph=True): {origin.operator} needs a tensor's value at {origin.place}")
         self.flush("a value is needed")
 
+    def settle(self) -> None:
+        """Make the backward graph final, since it is about to be walked or to have its tensors stored."""
+        with self.lock:
+            self.gain += self.spotter.settle()
+
     def flush(self, reason: str) -> None:
         """Run what has been recorded, and start again."""
         with self.lock:
+            self.settle()
             entry, arguments = self.entry, self.arguments
             if entry.parent is None:
                 return

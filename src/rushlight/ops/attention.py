@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.core.engine import grad as gradients_of
@@ -52,11 +52,16 @@ class Attention(_Fused):
     def gradient(self, call: Call, grad: Tensor, *, causal: bool, drops: bool) -> Gradients:
         if not is_grad_enabled():
             return _attention_gradient(grad, *call.results, *call.operands, causal=causal, drops=drops)
-        # Views tell the three apart where they are one tensor, as in self-attention.
-        inputs = [each.view_as(each) for each in call.operands[:3]]
-        wanted = [each for each, need in zip(inputs, call.needs) if need]
-        found = iter(gradients_of(_composed(*inputs, *call.operands[3:], causal), wanted, grad, create_graph=True))  # type: ignore[call-arg]
-        return [next(found) if need else None for need in call.needs[:3]]
+        return gradients_through(_composed, call, grad, causal)
+
+
+def gradients_through(composed: Callable[..., Tensor], call: Call, grad: Tensor, flag: bool) -> Gradients:
+    """Gradients that have gradients of their own, from the same attention in ordinary operators."""
+    # Views tell the three apart where they are one tensor, as in self-attention.
+    inputs = [each.view_as(each) for each in call.operands[:3]]
+    wanted = [each for each, need in zip(inputs, call.needs) if need]
+    found = iter(gradients_of(composed(*inputs, *call.operands[3:], flag), wanted, grad, create_graph=True))
+    return [next(found) if need else None for need in call.needs[:3]]
 
 
 class AttentionGradient(_Fused):

@@ -30,8 +30,8 @@ def _with_contiguous_rows(layout: Layout | None, dtype: dtypes.dtype, length: in
     return layout if fits else layout.new(shape, dtype)
 
 
-def _masking(mask: Layout | None) -> Masking:
-    return None if mask is None else "boolean" if mask.dtype is dtypes.bool else "additive"
+def _masking(mask: Layout | None, fills: bool = False) -> Masking:
+    return None if mask is None else "filling" if fills else "boolean" if mask.dtype is dtypes.bool else "additive"
 
 
 def _heads(tensors: Sequence[Any], causal: bool) -> tuple[Heads, list[Axis]]:
@@ -84,13 +84,25 @@ def plan(outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops
     return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 2)
 
 
-def plan_backward(outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops: bool) -> Run:
+def plan_backward(
+    outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops: bool, fills: bool = False
+) -> Run:
     """The outputs are the gradients of the query, key and value. The operands start with those of `plan`'s result."""
     given = [*outputs, *operands]
     wanted = _readable(given)
     work, element = _heads(wanted, causal)[0], wanted[0].dtype.element
     parts = max(1, min(8 // work.count, work.queries // 256))  # so that a few long heads still use several threads
-    run = blocks.plan_backward(work, parts, element, masking=_masking(given[-1]), drops=drops)
+    run = blocks.plan_backward(work, parts, element, masking=_masking(given[-1], fills), drops=drops)
     if parts > 1:
         run = summing_parts(summing_parts(run, 1, wanted[1], parts), 2, wanted[2], parts)
     return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 3)
+
+
+def plan_literal(outputs: Sequence[Layout], operands: Sequence[Any], drops: bool, fills: bool) -> Run:
+    """`plan` or `plan_backward`, by the count of outputs, for attention that a program has spelled out."""
+    if len(outputs) > 2:
+        return plan_backward(outputs, operands, False, drops, fills)
+    given = [*outputs, *operands]
+    wanted, fixed = _readable(given), {"masking": _masking(given[-1], fills), "drops": drops, "literal": True}
+    run = blocks.plan(_heads(wanted, False)[0], outputs[0].dtype.element, **fixed)
+    return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 2)

@@ -158,6 +158,7 @@ def forward(
     element: Type,
     masking: Masking,
     drops: bool,
+    literal: bool = False,
 ) -> None:
     head, number = divide(task(), (work.queries + (_query_block(element) - 1)) // _query_block(element))
     outs, stored, queries, keys, values, masks = matrices(work, head, [out, statistics, query, key, value, mask])
@@ -190,8 +191,8 @@ def forward(
             block.prefetcher.want(rows_from(outs, block.first).start, work.value_width, block.count, outs.stride)
         block.accumulate(sums, values, start, count, work.value_width, block.scores)
     for lanes in block.vectors():
-        # A query that sees no key gets zero weights.
-        inverse = select(totals[lanes] == 0, 0, 1 / totals[lanes])
+        # A query that sees no key gets zero weights, or the NaN of the formula.
+        inverse = 1 / totals[lanes] if literal else select(totals[lanes] == 0, 0, 1 / totals[lanes])
         own = Span(block.first + lanes.start, block.lanes, block.count - lanes.start)
         stored.start[own], (stored.start + stored.stride)[own] = (
             select(peaks[lanes] == -math.inf, 0, peaks[lanes]),
@@ -268,7 +269,10 @@ def backward(
                         used = select(
                             block.kept(lanes, start + row, seed, threshold), weight * _boost(threshold, element), 0
                         )
-                    block.scores[place], slopes[place] = used, (used * slopes[place] - weight * centre) * scale
+                    slope = (used * slopes[place] - weight * centre) * scale
+                    if masking == "filling":
+                        slope = select(block.mask_scores[place] != 0, 0, slope)
+                    block.scores[place], slopes[place] = used, slope
             for target, factors, panels, width in (
                 (rows_from(for_keys, start), slopes, along[0], work.width),
                 (rows_from(for_values, start), block.scores, along[1], work.value_width),

@@ -12,7 +12,7 @@ from rushlight.codegen.maths.elementary import nearest_multiple, power_of_two
 from rushlight.kernels.cpu.iteration import Axes
 from rushlight.kernels.cpu.tiles import Rows
 
-Masking: TypeAlias = Literal["additive", "boolean"] | None
+Masking: TypeAlias = Literal["additive", "boolean", "filling"] | None
 
 
 class Heads(Record):
@@ -48,4 +48,6 @@ def decayed(x: Value) -> Value:
 def masked(score: Value, mask: Value, masking: Masking) -> Value:
     if masking is None:
         return score
+    if masking == "filling":
+        return select(mask != 0, mask, score)
     return score + (mask if masking == "additive" else select(mask.to(score.type) != 0, score.like(0), -math.inf))
