@@ -108,3 +108,22 @@ def test_nan_reaches_only_the_queries_that_see_it(queries):
     result = attention(query, key, value, is_causal=True)
     assert result[0].isfinite().all()
     assert result[1:].isnan().all()
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("hidden", [None, -np.inf, -1e9])
+@pytest.mark.parametrize("kind", ["diagonal", "padding"])
+def test_keys_that_a_mask_hides_from_a_whole_block(kind, hidden, is_causal):
+    inputs = drawn(heads(100, 140, 5, 6, (2, 1)))
+    lengths = rl.arange(1, 101).view(-1, 1) if kind == "diagonal" else rl.tensor([3, 71]).view(2, 1, 1, 1)
+    seen = rl.arange(140) < lengths
+    mask = seen if hidden is None else rl.where(seen, 0.0, hidden)
+    expected = attend(*map(wide, inputs), seen.numpy(), is_causal)
+    np.testing.assert_allclose(wide(attention(*inputs, mask, is_causal=is_causal)), expected, atol=1e-12)
+    check_gradients(lambda *inputs: attention(*inputs, mask, is_causal=is_causal), inputs)
+
+
+def test_a_score_can_outweigh_its_mask():
+    query, key, value = rl.ones(40, 1), rl.zeros(90, 1), rl.arange(90.0).view(-1, 1)
+    key[-1] = 2e9
+    assert attention(query, key, value, rl.where(rl.arange(90) < 5, 0.0, -1e9)).eq(89).all()

@@ -15,6 +15,7 @@ from rushlight.codegen import (
     Variable,
     at_least,
     at_most,
+    branches,
     constant,
     fma,
     index,
@@ -175,6 +176,15 @@ def _multiply(
             steps = (rows + (height - 1)) // height * ((columns + (width - 1)) // width) * depth
             pace.value = at_most(divide(ahead << _FRACTION, at_least(steps, 1))[0], 1 << _FRACTION)
 
+    def store(numbers: list[Value], column: Value, sums: list[list[Variable]], spans: list[Span]) -> None:
+        with when(initial.address != 0):
+            for number, row_sums in zip(numbers, sums):
+                for total, span in zip(row_sums, spans):
+                    total.value += (initial + (number * initial_stride + column))[span]
+        for number, row_sums in zip(numbers, sums):
+            for total, span in zip(row_sums, spans):
+                (out + (number * out_stride + column))[span] = total.value
+
     def tile(first: Value, height: int, column: Value, panel: Pointer, vectors: list[Span], count: int = 1) -> None:
         spans = vectors if count == 1 else [Span(number * lanes, lanes) for number in range(count * tile_vectors())]
         # Past the last row, the tile repeats it and stores the same values again, which needs no further code.
@@ -197,13 +207,10 @@ def _multiply(
                 factor = source[position * left_step].splat(lanes)
                 for total, vector in zip(row_sums, right):
                     total.value = fma(factor, vector, total.value)
-        with when(initial.address != 0):
-            for number, row_sums in zip(numbers, sums):
-                for total, span in zip(row_sums, spans):
-                    total.value += (initial + (number * initial_stride + column))[span]
-        for number, row_sums in zip(numbers, sums):
-            for total, span in zip(row_sums, spans):
-                (out + (number * out_stride + column))[span] = total.value
+        # Without AVX-512 a masked store is slow, so a lone vector that is full does without.
+        spares_mask = spans[0].count is not None and target().vector_bytes < 64
+        for is_full in branches(columns - column == lanes) if spares_mask else [False]:
+            store(numbers, column, sums, [Span(0, lanes)] if is_full else spans)
 
     def strip(first: Value, height: int) -> None:
         whole, panel = [Span(number * lanes, lanes) for number in range(tile_vectors())], Variable(0)

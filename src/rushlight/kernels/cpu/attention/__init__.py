@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.codegen import Table, vector_lanes
-from rushlight.kernels.cpu.attention import blocks, decoding
+from rushlight.kernels.cpu.attention import blocks, decoding, masks
 from rushlight.kernels.cpu.attention.heads import Heads, Masking
 from rushlight.kernels.cpu.iteration import Axis, collapse, table_of
 from rushlight.kernels.temporaries import computed, summing_parts, through_copies
@@ -30,8 +30,8 @@ def _with_contiguous_rows(layout: Layout | None, dtype: dtypes.dtype, length: in
     return layout if fits else layout.new(shape, dtype)
 
 
-def _masking(mask: Layout | None, fills: bool = False) -> Masking:
-    return None if mask is None else "filling" if fills else "boolean" if mask.dtype is dtypes.bool else "additive"
+def _masking(mask: Layout | None) -> Masking:
+    return None if mask is None else "boolean" if mask.dtype is dtypes.bool else "additive"
 
 
 def _heads(tensors: Sequence[Any], causal: bool) -> tuple[Heads, list[Axis]]:
@@ -74,35 +74,39 @@ def _plan_decoding(given: Sequence[Any], causal: bool) -> Run:
     return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 2)
 
 
+def _plan_blocks(given: Sequence[Any], outputs: int, causal: bool, fills: bool = False, **fixed: bool) -> Run:
+    """Forward with two outputs, and backward with three."""
+    mask = given[-1] and masks.unexpanded(given[-1])
+    given, dtype, keys = [*given[:-1], mask], computed(given[-3].dtype), given[-3].shape[-2]
+    wanted = [*_readable(given)[:-1], mask and _with_contiguous_rows(mask, mask.dtype, keys)]
+    arranged, arranging = masks.plan(wanted[-1], dtype) if mask else (None, None)
+    work = _heads([*wanted[:-1], arranged], causal)[0]
+    masking: Masking = None if mask is None else "filling" if fills else "additive"
+    if outputs == 2:
+        run = blocks.plan(work, dtype.element, masking=masking, **fixed)
+    else:
+        parts = max(1, min(8 // work.count, work.queries // 256))  # so that a few long heads still use several threads
+        run = blocks.plan_backward(work, parts, dtype.element, masking=masking, **fixed)
+        if parts > 1:
+            run = summing_parts(summing_parts(run, 1, wanted[1], parts), 2, wanted[2], parts)
+    if arranging is not None:
+        run = arranging(run, len(given) - 1)
+    return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], outputs)
+
+
 def plan(outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops: bool) -> Run:
     """The outputs are the result and two statistics of each query."""
-    given, element = [*outputs, *operands], computed(outputs[0].dtype).element
-    if not drops and operands[0].shape[-2] <= max(2, vector_lanes(element) // 2):
-        return _plan_decoding(given, causal)
-    wanted = _readable(given)
-    run = blocks.plan(_heads(wanted, causal)[0], element, masking=_masking(given[-1]), drops=drops)
-    return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 2)
+    if not drops and operands[0].shape[-2] <= max(2, vector_lanes(computed(outputs[0].dtype).element) // 2):
+        return _plan_decoding([*outputs, *operands], causal)
+    return _plan_blocks([*outputs, *operands], 2, causal, drops=drops)
 
 
-def plan_backward(
-    outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops: bool, fills: bool = False
-) -> Run:
+def plan_backward(outputs: Sequence[Layout], operands: Sequence[Any], causal: bool, drops: bool) -> Run:
     """The outputs are the gradients of the query, key and value. The operands start with those of `plan`'s result."""
-    given = [*outputs, *operands]
-    wanted = _readable(given)
-    work, element = _heads(wanted, causal)[0], wanted[0].dtype.element
-    parts = max(1, min(8 // work.count, work.queries // 256))  # so that a few long heads still use several threads
-    run = blocks.plan_backward(work, parts, element, masking=_masking(given[-1], fills), drops=drops)
-    if parts > 1:
-        run = summing_parts(summing_parts(run, 1, wanted[1], parts), 2, wanted[2], parts)
-    return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 3)
+    return _plan_blocks([*outputs, *operands], 3, causal, drops=drops)
 
 
 def plan_literal(outputs: Sequence[Layout], operands: Sequence[Any], drops: bool, fills: bool) -> Run:
     """`plan` or `plan_backward`, by the count of outputs, for attention that a program has spelled out."""
-    if len(outputs) > 2:
-        return plan_backward(outputs, operands, False, drops, fills)
-    given = [*outputs, *operands]
-    wanted, fixed = _readable(given), {"masking": _masking(given[-1], fills), "drops": drops, "literal": True}
-    run = blocks.plan(_heads(wanted, False)[0], outputs[0].dtype.element, **fixed)
-    return through_copies(run, [*given, *_NUMBERS], [*wanted, *_NUMBERS], 2)
+    forward = {"literal": True} if len(outputs) == 2 else {}
+    return _plan_blocks([*outputs, *operands], len(outputs), False, fills, drops=drops, **forward)

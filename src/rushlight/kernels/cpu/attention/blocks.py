@@ -18,25 +18,30 @@ from rushlight.codegen import (
     Type,
     Value,
     Variable,
+    any_lane,
     at_least,
     at_most,
     blocks,
+    boolean,
     constant,
     fma,
     int32,
     int64,
     kernel,
     lane_numbers,
+    lane_sum,
     local_array,
     loop,
     scratch,
     select,
+    spans,
     task,
     vector_lanes,
     when,
 )
 from rushlight.kernels.counters import random_bits
-from rushlight.kernels.cpu.attention.heads import Heads, Masking, decayed, masked, matrices, rows_from
+from rushlight.kernels.cpu.attention.heads import Heads, Masking, decayed, masked, matrices, query_block, rows_from
+from rushlight.kernels.cpu.attention.masks import TAME, keys_that_matter
 from rushlight.kernels.cpu.iteration import ceiling, divide
 from rushlight.kernels.cpu.packing import fill, gather_lanes, pack_panels, scatter_lanes
 from rushlight.kernels.cpu.tiles import Prefetcher, Rows, fetch, multiply, panel_width
@@ -45,21 +50,17 @@ from rushlight.runtime.launch import Run, prepare
 _KEY_BLOCK = 66
 
 
-def _query_block(element: Type) -> int:
-    """Enough queries to repay reading a block of keys, and few enough to skip most of what `causal` hides."""
-    return max(panel_width(element), 128 // element.size)
-
-
 class QueryBlock:
     """A block of queries of one head, and the scratch memory for it."""
 
     def __init__(self, work: Heads, head: Value, first: Value, element: Type, mask: Rows, masking: Masking) -> None:
-        self.work, self.head, self.first, self.element, self.mask = work, head, first, element, mask
+        self.work, self.head, self.first, self.element = work, head, first, element
+        self.mask = rows_from(mask, first).start
         self.masking, self.prefetcher = masking, Prefetcher()
-        self.panel, self.lanes, self.free = _query_block(element), vector_lanes(element), scratch(element)
+        self.panel, self.lanes, self.free = query_block(element), vector_lanes(element), scratch(element)
         self.count = at_most(self.panel, work.queries - first)
         self.columns = self.count + (self.lanes - 1) & -self.lanes
-        self.scores, self.mask_scores = self.reserve(_KEY_BLOCK), self.reserve(_KEY_BLOCK)
+        self.scores = self.reserve(_KEY_BLOCK)
 
     def reserve(self, rows: Value | int) -> Pointer:
         start, self.free = self.free, self.free + rows * self.panel
@@ -77,10 +78,32 @@ class QueryBlock:
     def fetch(self, matrix: Rows, first: Value | int, count: Value, width: Value) -> None:
         fetch(rows_from(matrix, first).start, width, count, matrix.stride)
 
-    def key_blocks(self, key: Rows, value: Rows, queries: Pointer) -> Iterator[tuple[Value, Value]]:
-        """Each block of keys that these queries may see, with its scores ready."""
+    def _squares(self, matrix: Rows, rows: Value, width: Value) -> Value:
+        total = Variable(constant(0, self.element, self.lanes))
+        for row in loop(rows):
+            own = Variable(total.value.like(0))
+            for span in spans(width, self.lanes):
+                part = rows_from(matrix, row).start[span]
+                own.value = fma(part, part, own.value)
+            total.value += own.value
+        return lane_sum(total.value)
+
+    def keys_seen(self, key: Rows, value: Rows, queries: Pointer, is_finite: Value | bool = True) -> Value:
+        """What a mask hides is skipped only where that changes nothing: a NaN there still spreads."""
+        work = self.work
+        seen = Variable(select(work.causal != 0, at_most(self.first + self.count, work.keys), work.keys))
+        if self.masking is not None:
+            needed = keys_that_matter(self.mask, work.keys)
+            with when((needed + seen.value // 8 < seen.value) & is_finite):
+                bound = self._squares(Rows(queries, self.panel), work.width, self.count)
+                bound *= self._squares(key, seen.value, work.width)
+                bound += 0 * self._squares(rows_from(value, needed), seen.value - needed, work.value_width)
+                seen.value = select(bound < TAME**2, needed, seen.value)
+        return seen.value
+
+    def key_blocks(self, key: Rows, value: Rows, queries: Pointer, seen: Value) -> Iterator[tuple[Value, Value]]:
+        """Each block of the keys that are seen, with its scores ready."""
         work, ahead = self.work, self.prefetcher
-        seen = select(work.causal != 0, at_most(self.first + self.count, work.keys), work.keys)
         for start, count in blocks(seen, _KEY_BLOCK):
             with when((self.first == 0) | (work.causal != 0) & (start + count > self.first)):  # not yet read
                 ahead.want(rows_from(value, start).start, work.value_width, count, value.stride)
@@ -101,10 +124,10 @@ class QueryBlock:
     def hide(self, start: Value, count: Value) -> None:
         """Apply the masks to a block's scores."""
         if self.masking is not None:
-            self.transposed(Rows(self.mask.start + start, self.mask.stride), count, self.mask_scores)
+            mask = self.mask + start * self.panel
             for lanes in self.vectors():
                 for _, place in self.down(lanes, count):
-                    self.scores[place] = masked(self.scores[place], self.mask_scores[place], self.masking)
+                    self.scores[place] = masked(self.scores[place], mask[place], self.masking)
         with when(self.work.causal != 0):
             for lanes in self.vectors():
                 lead = self.first + lanes.start - start
@@ -160,9 +183,9 @@ def forward(
     drops: bool,
     literal: bool = False,
 ) -> None:
-    head, number = divide(task(), (work.queries + (_query_block(element) - 1)) // _query_block(element))
+    head, number = divide(task(), (work.queries + (query_block(element) - 1)) // query_block(element))
     outs, stored, queries, keys, values, masks = matrices(work, head, [out, statistics, query, key, value, mask])
-    block = QueryBlock(work, head, number * _query_block(element), element, masks, masking)
+    block = QueryBlock(work, head, number * query_block(element), element, masks, masking)
     block.fetch(queries, block.first, block.count, work.width)
     with when(number == 0):
         block.fetch(keys, 0, at_most(work.keys, _KEY_BLOCK), work.width)
@@ -170,7 +193,7 @@ def forward(
     peaks, totals = local_array(element, block.panel), local_array(element, block.panel)
     for lanes in block.vectors():
         peaks[lanes], totals[lanes] = -math.inf, 0
-    for start, count in block.key_blocks(keys, values, packed):
+    for start, count in block.key_blocks(keys, values, packed, block.keys_seen(keys, values, packed)):
         for lanes in block.vectors():
             peak, total = Variable(peaks[lanes]), Variable(peaks[lanes].like(0))
             for row in loop(0, count, 2):
@@ -233,7 +256,7 @@ def backward(
     )
     tensors = [for_query, for_key, for_value, grad, out, statistics, query, key, value, mask]
     for_queries, for_keys, for_values, grads, outs, stored, queries, keys, values, masks = matrices(work, head, tensors)
-    panel, scale, means = _query_block(element), scale.to(element), local_array(element, _query_block(element))
+    panel, scale, means = query_block(element), scale.to(element), local_array(element, query_block(element))
     for row in loop(work.keys):
         fill(rows_from(for_keys, row).start, work.width)
         fill(rows_from(for_values, row).start, work.value_width)
@@ -253,12 +276,15 @@ def backward(
             along.append(block.reserve(width + panel))
             pack_panels(along[-1], rows_from(matrix, first).start, (matrix.stride, 1), block.count, width)
         block.transposed(outs, work.value_width, sums)
+        is_finite = Variable(constant(True, boolean))
         for lanes in block.vectors():
             mean = Variable(constant(0, element, block.lanes))
             for _, place in block.down(lanes, work.value_width):
                 mean.value = fma(sums[place], across[1][place], mean.value)
             means[lanes] = mean.value
-        for start, count in block.key_blocks(keys, values, across[0]):
+            is_finite.value &= ~any_lane(mean.value * 0 != 0)
+        seen = block.keys_seen(keys, values, across[0], is_finite.value)
+        for start, count in block.key_blocks(keys, values, across[0], seen):
             block.multiply(slopes, rows_from(values, start), across[1], count, work.value_width)
             for lanes in block.vectors():
                 own = Span(first + lanes.start, block.lanes, block.count - lanes.start)
@@ -271,7 +297,7 @@ def backward(
                         )
                     slope = (used * slopes[place] - weight * centre) * scale
                     if masking == "filling":
-                        slope = select(block.mask_scores[place] != 0, 0, slope)
+                        slope = select((block.mask + start * panel)[place] != 0, 0, slope)
                     block.scores[place], slopes[place] = used, slope
             for target, factors, panels, width in (
                 (rows_from(for_keys, start), slopes, along[0], work.width),
@@ -283,12 +309,12 @@ def backward(
 
 
 def _scratch_bytes(work: Heads, element: Type) -> int:
-    panel = _query_block(element)
-    return (3 * _KEY_BLOCK + 3 * (work.width + work.value_width) + 2 * panel) * panel * element.size
+    panel = query_block(element)
+    return (2 * _KEY_BLOCK + 3 * (work.width + work.value_width) + 2 * panel) * panel * element.size
 
 
 def plan(work: Heads, element: Type, **fixed: Any) -> Run:
-    tasks = work.count * ceiling(work.queries, _query_block(element))
+    tasks = work.count * ceiling(work.queries, query_block(element))
     return prepare(forward, tasks, work.table(), scratch=_scratch_bytes(work, element), element=element, **fixed)
 
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from rushlight.codegen import Field, Operand, Pointer, Record, Value, at_least, fma, int64, select
+from rushlight.codegen import Field, Operand, Pointer, Record, Type, Value, at_least, fma, int64, select
 from rushlight.codegen.maths.coefficients import EXP
 from rushlight.codegen.maths.elementary import nearest_multiple, power_of_two
 from rushlight.kernels.cpu.iteration import Axes
-from rushlight.kernels.cpu.tiles import Rows
+from rushlight.kernels.cpu.tiles import Rows, panel_width
 
 Masking: TypeAlias = Literal["additive", "boolean", "filling"] | None
 
@@ -26,6 +26,11 @@ class Heads(Record):
     width: Field
     value_width: Field
     causal: Field
+
+
+def query_block(element: Type) -> int:
+    """Enough queries to repay reading a block of keys, and few enough to skip most of what `causal` hides."""
+    return max(panel_width(element), 128 // element.size)
 
 
 def matrices(work: Heads, head: Value, tensors: Sequence[Pointer]) -> list[Rows]:
@@ -49,5 +54,5 @@ def masked(score: Value, mask: Value, masking: Masking) -> Value:
     if masking is None:
         return score
     if masking == "filling":
-        return select(mask != 0, mask, score)
+        return select(mask != 0, 0, score) + mask  # a plain choice would become a masked store, which can be slow
     return score + (mask if masking == "additive" else select(mask.to(score.type) != 0, score.like(0), -math.inf))
