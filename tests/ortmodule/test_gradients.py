@@ -41,6 +41,15 @@ def test_images(name):
     check(Applied(IMAGES[name]), [(2, 4, 9, 10), (3, 4, 12, 7), (1, 4, 8, 20)])
 
 
+@pytest.mark.parametrize("order", [-2, -0.5, 0.5, 3])
+def test_norms_at_zeros_and_extremes(order):
+    model = Applied(lambda x: torch.linalg.norm(x, order, -1))
+    x = torch.tensor([[1.0, -2, 3], [0, 2, -1], [0, 0, 0], [1e-14, 1, 2], [1e20, 1, 2]], requires_grad=True)
+    found, expected = (each(x) for each in (ORTModule(model, engine="onnxruntime"), model))
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), x) for each in (found, expected)))
+
+
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers(name):
     check(LAYERS[name](), [(3, 5, 6), (2, 8, 6), (4, 3, 6)])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import rushlight
-from rushlight import int64
+from rushlight import float64, int64
 from rushlight.onnx.exporting import sizes
 from rushlight.onnx.exporting.errors import OnnxExporterError
 from rushlight.onnx.exporting.graphs import (
@@ -25,6 +25,11 @@ from rushlight.onnx.exporting.rules.indexing import gather
 from rushlight.onnx.exporting.rules.pointwise import clamp, sqrt
 from rushlight.onnx.exporting.rules.shapes import move
 from rushlight.onnx.exporting.rules.table import RULES, axes_of, number, rule
+
+
+def _power_but_at(base: Wire, exponent: float, kink: float, value: float) -> Wire:
+    """A power that is `value`, with a gradient of zero and not NaN, where the base is `kink`."""
+    return where(base.equals(kink), value, where(base.equals(kink), 1, base) ** exponent)
 
 
 def _reduction(kind: str) -> Callable[..., Wire]:
@@ -83,9 +88,7 @@ def _spread(input: Wire, dim: Any, unbiased: Any, keepdim: bool, *, correction: 
 @rule()
 def std_mean(*args: Any, **kwargs: Any) -> tuple[Wire, Wire]:
     variance, mean = _spread(*args, **kwargs)
-    if variance.is_tracked:  # the gradient at zero is zero
-        return where(variance.equals(0), 0, sqrt(where(variance.equals(0), 1, variance))), mean
-    return sqrt(variance), mean
+    return _power_but_at(variance, 0.5, 0, 0) if variance.is_tracked else sqrt(variance), mean
 
 
 @rule("vector_norm", "norm")
@@ -97,11 +100,14 @@ def vector_norm(input: Wire, order: Any, dim: Any, keepdim: bool, dtype: Any = N
         return input.reduce("L2", axes, keepdim)
     if order in (1, math.inf, -math.inf):
         return abs(input).reduce("Sum" if order == 1 else "Max" if order > 0 else "Min", axes, keepdim)
-    return (
-        (abs(input) ** order).reduce("Sum", axes, keepdim) ** (1 / order)
-        if order
-        else count_nonzero(input, dim, keepdim)
-    )
+    if not order:
+        return count_nonzero(input, dim, keepdim)
+    if not input.is_tracked:
+        return (abs(input) ** order).reduce("Sum", axes, keepdim) ** (1 / order)
+    # As in eager mode, the gradient at a kink is zero, and the powers are in float64, where their slopes still fit.
+    magnitudes, kink = abs(input).to(float64), 0 if order > 0 else math.inf
+    total = _power_but_at(magnitudes, order, 0, kink).reduce("Sum", axes, keepdim)
+    return _power_but_at(total, 1 / order, kink, 0).to(input.dtype)
 
 
 @rule("linalg.norm")
