@@ -76,6 +76,7 @@ ANY_READER = {
     "empty": b"",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
     "HTML page": b"\xef\xbb\xbf\r\n<!DOCTYPE html><title>Sign in</title>",
+    "open it with onnx.load": b"\x08\x0b\x12\x07pytorch",
     "compressed file": gzip.compress(saved(1)),
     "not a model file": b"Entry not found",
     "cut short": saved(rl.ones(99))[:-30],

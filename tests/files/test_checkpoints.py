@@ -238,3 +238,8 @@ def test_the_fields_for_records_past_4_gb(monkeypatch):
     content = saved([rl.arange(50), rl.ones(1)])
     assert zipfile.ZipFile(io.BytesIO(content)).getinfo("archive/data/0").extra[:4] == struct.pack("<2H", 1, 24)
     assert [each.sum() for each in loaded(content)] == [1225, 1]
+
+
+def test_a_file_that_was_zipped_again_with_backslashes():
+    again = zipped({name.replace("/", "\\"): each for name, each in records(saved(rl.arange(4))).items()}, folder="a\\")
+    assert loaded(again).tolist() == [0, 1, 2, 3]

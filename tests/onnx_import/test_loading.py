@@ -1,6 +1,7 @@
 """Whole models, against ONNX Runtime."""
 
 import copy
+import gzip
 import pickle
 import random
 
@@ -231,6 +232,37 @@ def test_external_data_must_be_whole_and_in_the_folder(tmp_path):
         load(path)
 
 
+def test_external_data_in_a_download_cache_of_links(tmp_path):
+    for name in ("blobs", "snapshot"):
+        (tmp_path / name).mkdir()
+    onnx.save(encoder(), tmp_path / "snapshot/net.onnx", save_as_external_data=True, location="data", size_threshold=0)
+    for name, blob in (("net.onnx", "1f"), ("data", "2e")):
+        (tmp_path / "snapshot" / name).rename(tmp_path / "blobs" / blob)
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{blob}")
+    assert load(tmp_path / "snapshot/net.onnx").weight.equal(load(encoder()).weight)
+    (tmp_path / "blobs/2e").rename(tmp_path / "elsewhere")
+    (tmp_path / "blobs/2e").symlink_to("../elsewhere")
+    with pytest.raises(InvalidModelError, match="net.onnx.*data"):
+        load(tmp_path / "snapshot/net.onnx")
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format")
+@pytest.mark.parametrize("name", ["net.json", "net.textproto", "net.onnxtxt"])
+def test_text_formats(tmp_path, name):
+    onnx.save(encoder(), path := tmp_path / name)
+    text = path.read_text()
+    path.write_text(text, "utf-8-sig", newline="\r\n")
+    rl.testing.assert_close(load(path).weight, load(encoder()).weight)
+    path.write_text(text[:300])
+    with pytest.raises(InvalidModelError, match=name):
+        load(path)
+
+
+def test_contents_are_not_a_path():
+    with pytest.raises(InvalidModelError, match="io.BytesIO"):
+        load(encoder().SerializeToString())
+
+
 def one_node(node, opset=17):
     return model_of(f"g (float[2] x) => (float[2] y) {{ {node} }}", opset).SerializeToString()
 
@@ -245,6 +277,9 @@ RECURSIVE = """g (float[2] x) => (float[2] y) { y = local.F(x) }
         (b"", "no graph"),
         (encoder().SerializeToString()[:300], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
+        (gzip.compress(encoder().SerializeToString()), "unpack it first"),
+        (b"PK\3\4" + bytes(30), "open it with load"),
+        (b"\x14\0\0\0ORTM" + bytes(30), "ONNX Runtime's own format"),
         (one_node("y = Frobnicate(x)"), "Frobnicate node 'y' has an operator that is unknown in opset 17"),
         (one_node("y = com.example.Relu(x)"), "unknown in the domain 'com.example'"),
         (one_node("y = Relu(x)", 999), "opset 999"),

@@ -42,6 +42,8 @@ class Container:
             self.source, self.zip = source, zipfile.ZipFile(source.stream)
         except zipfile.BadZipFile as error:
             raise BadFileError("it is cut short or damaged: the zip directory at its end cannot be read") from error
+        for entry in self.zip.infolist():  # as some of Windows's tools write them
+            entry.filename = entry.filename.replace("\\", "/")
         entries = [entry for entry in self.zip.infolist() if not entry.filename.endswith("/")]
         roots = [entry.filename for entry in entries if entry.filename.rpartition("/")[2] in _ROOTS]
         if not roots:

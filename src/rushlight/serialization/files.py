@@ -37,6 +37,23 @@ class BadFileError(RuntimeError, pickle.UnpicklingError):
     """A model file is damaged, is not one at all, or asks for something that is not allowed."""
 
 
+def format_of(head: bytes) -> str | None:
+    """Which of zip, tar, safetensors and stream a file is, going by its first 512 bytes."""
+    if head.startswith(b"PK"):
+        return "zip"
+    if head[257:262] == b"ustar":
+        return "tar"
+    if head[8:9] == b"{" and head[5:8] == bytes(3):
+        return "safetensors"
+    return "stream" if head.startswith((b"\x80", b"L1195")) else None
+
+
+def impostor(head: bytes) -> str | None:
+    """What a file is and what to do about it, if it is of a kind that often lies where a model should."""
+    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    return next((what for starts, what in _IMPOSTORS.items() if text.startswith(starts)), None)
+
+
 def started(helpers: ThreadPoolExecutor, work: Callable[[], int], nbytes: int) -> Callable[[], int]:
     """Start work on another thread if it is long. The result is what waits for it, or else does it."""
     if nbytes >= PIECE:
@@ -102,22 +119,16 @@ class Source:
         return storage
 
     def format(self) -> str:
-        """One of zip, stream, tar and safetensors."""
+        """As `format_of`, but a file of no known format is refused."""
         head = self.read(512)
         self.stream.seek(self.start)
-        if head.startswith(b"PK"):
-            return "zip"
-        if head[257:262] == b"ustar":
-            return "tar"
-        if head[8:9] == b"{" and head[5:8] == bytes(3):
-            return "safetensors"
-        if head.startswith((b"\x80", b"L1195")):
-            return "stream"
+        if found := format_of(head):
+            return found
         if not head:
             raise BadFileError("it is empty")
-        text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-        found = next((what for starts, what in _IMPOSTORS.items() if text.startswith(starts)), None)
-        raise BadFileError(f"it is {found}" if found else f"it is not a model file, since it starts with {head[:24]!r}")
+        if head.startswith(b"\x08"):  # the tag of ONNX's first field
+            raise BadFileError("it is not a checkpoint or an archive, but may be an ONNX model: open it with onnx.load")
+        raise BadFileError(f"it is {impostor(head) or f'not a model file, since it starts with {head[:24]!r}'}")
 
 
 def filled(stream: Any, memory: memoryview) -> Iterator[memoryview]:

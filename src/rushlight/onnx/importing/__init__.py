@@ -5,5 +5,6 @@ try:
 except ImportError as error:
     raise ImportError("reading ONNX needs the onnx package: pip install 'rushlight[onnx]'") from error
 
-from rushlight.onnx.importing.model import ImportedModel, load
+from rushlight.onnx.importing.files import load
+from rushlight.onnx.importing.model import ImportedModel
 from rushlight.onnx.importing.values import InvalidModelError

@@ -38,6 +38,7 @@ class Context:
     arguments: Mapping[str, AttributeProto] = dataclasses.field(default_factory=dict)  # of the enclosing function
     depth: int = 0
     bodies: dict[Any, Graph] = dataclasses.field(default_factory=dict)  # so that repeated calls are read once
+    path: str | None = None  # of the model's file, beside which its external data lies
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -67,8 +68,8 @@ class Graph:
 
     @classmethod
     def read(cls, proto: onnx.GraphProto, context: Context) -> Graph:
-        tensors = {each.name: read_tensor(each) for each in proto.initializer}
-        tensors |= {each.values.name: read_tensor(each) for each in proto.sparse_initializer}
+        tensors = {each.name: read_tensor(each, context.path) for each in proto.initializer}
+        tensors |= {each.values.name: read_tensor(each, context.path) for each in proto.sparse_initializer}
         inputs = [each.name for each in proto.input if each.name not in tensors]
         graph = cls(proto.node, inputs, [each.name for each in proto.output], context)
         graph.initializers = tensors
@@ -215,7 +216,7 @@ class Step:
                 self.subgraphs[name] = Graph.read(value, dataclasses.replace(context, depth=context.depth + 1))
                 self.reads += self.subgraphs[name].free
             elif attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
-                self.attributes[name] = constant(read_tensor(value))
+                self.attributes[name] = constant(read_tensor(value, context.path))
             elif attribute.type == AttributeProto.STRINGS:
                 self.attributes[name] = [each.decode(errors="replace") for each in value]
             else:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
-import os
-from typing import IO, Any
+from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
 
 from rushlight import Tensor, nn
 from rushlight.onnx.importing.graphs import Context, Graph, opsets_of
@@ -25,12 +23,12 @@ _SETTINGS = {
 class ImportedModel(nn.Module):
     """An ONNX graph. It takes the inputs in `input_names`, by position or name, and returns those in `output_names`."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, path: str | None = None) -> None:
         super().__init__()
         if not model.graph.output:
             raise InvalidModelError("it has no graph, or a graph with no outputs")
         functions = {(each.domain, each.name, each.overload): each for each in model.functions}
-        self._graph = graph = Graph.read(model.graph, Context(opsets_of(model), functions))
+        self._graph = graph = Graph.read(model.graph, Context(opsets_of(model), functions, path=path))
         if graph.free:
             raise InvalidModelError(f"it uses the value {min(graph.free)!r} before anything makes it")
         self.input_names, self.output_names = list(graph.inputs), list(graph.outputs)
@@ -120,18 +118,3 @@ def _check_input(name: str, value: Any, kind: str, dtype: Any, rank: int | None)
         raise ValueError(
             f"the model's input {name!r} must have {rank} dimensions, but its shape is {list(value.shape)}"
         )
-
-
-def load(f: str | os.PathLike[str] | IO[bytes] | onnx.ModelProto) -> ImportedModel:
-    """An ONNX model as a module, whose float initializers are parameters. External data must be in the model's folder.
-
-    A model that is damaged or not supported raises `InvalidModelError`, which names the file and the cause.
-    """
-    name = os.fspath(f) if isinstance(f, (str, os.PathLike)) else getattr(f, "name", "the model")
-    try:
-        return ImportedModel(f if isinstance(f, onnx.ModelProto) else onnx.load(f, format="protobuf"))
-    except DecodeError as error:
-        cause = "it is cut short or is no ONNX model, such as a Git LFS pointer or a web page"
-        raise InvalidModelError(f"onnx.load(): cannot read {name}: {cause}") from error
-    except (InvalidModelError, onnx.checker.ValidationError, TypeError, ValueError) as error:
-        raise InvalidModelError(f"onnx.load(): cannot read {name}: {error}") from error

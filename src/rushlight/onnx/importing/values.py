@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import os
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 import rushlight
 from rushlight import Tensor
@@ -95,15 +97,34 @@ def to_array(tensor: Tensor) -> np.ndarray:
     return raw.numpy().view(tensor.dtype.name).reshape(tuple(tensor.shape))
 
 
-def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
+def _with_data(proto: onnx.TensorProto, path: str) -> onnx.TensorProto:
+    """A copy with its external data read. The onnx package refuses a link, and a file outside the model's folder.
+
+    A download cache such as Hugging Face's links both the model and its data to files that lie side by side elsewhere.
+    The model's folder is then that one.
+    """
+    proto, folder = copy.copy(proto), os.path.dirname(os.path.abspath(path))
+    for entry in proto.external_data:
+        if entry.key == "location" and os.path.islink(path):
+            real_folder, real_name = os.path.split(os.path.realpath(os.path.join(folder, entry.value)))
+            if real_folder == os.path.dirname(os.path.realpath(path)):
+                folder, entry.value = real_folder, real_name
+    external_data_helper.load_external_data_for_tensor(proto, folder)
+    proto.data_location = onnx.TensorProto.DEFAULT
+    return proto
+
+
+def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto, path: str | None) -> Tensor:
     if isinstance(proto, onnx.SparseTensorProto):
-        values, places = read_tensor(proto.values), read_tensor(proto.indices)
+        values, places = read_tensor(proto.values, path), read_tensor(proto.indices, path)
         dense = values.new_zeros(list(proto.dims))
         (dense.view(-1) if places.ndim == 1 else dense)[tuple(places.view(len(places), -1).T)] = values
         return dense
     dtype_of(proto.data_type)
     if proto.data_location == onnx.TensorProto.EXTERNAL:
-        raise InvalidModelError(f"the tensor {proto.name!r} is in external data, so load the model by its path")
+        if path is None:
+            raise InvalidModelError(f"the tensor {proto.name!r} is in external data, so load the model by its path")
+        proto = _with_data(proto, path)
     try:
         if min(proto.dims, default=0) < 0:
             raise ValueError("a size is negative")
