@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 import rushlight
 from rushlight import Tensor
-from rushlight.jit.loading import Loader
+from rushlight.jit.loading import loader_for
 from rushlight.jit.modules import RecursiveScriptModule
 from rushlight.jit.objects import ScriptObject
 from rushlight.serialization import BadFileError, checkpoints
@@ -125,7 +125,7 @@ def describe(path: str) -> list[str]:
 
         def archive(container: Container) -> Any:
             nonlocal format
-            loader = Loader(container, "meta", runs=False)
+            loader = loader_for(container, "meta", runs=False)
             module = loader.load()
             layout = f"model.json version {loader.proto_version}" if loader.proto_version else "data.pkl layout"
             format = f"TorchScript archive, {layout}"

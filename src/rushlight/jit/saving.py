@@ -11,11 +11,12 @@ from typing import Any
 import rushlight
 from rushlight import Tensor
 from rushlight.jit import pickles, scripting
-from rushlight.jit.loading import DATA_TYPES
+from rushlight.jit.descriptions import DATA_TYPES
 from rushlight.jit.modules import RecursiveScriptModule
 from rushlight.runtime.storage import Storage
 from rushlight.serialization.container import write_container
-from rushlight.serialization.files import FileLike, writing
+from rushlight.serialization.files import FileLike
+from rushlight.serialization.replacing import writing
 
 Records = dict[str, bytes | Storage]
 

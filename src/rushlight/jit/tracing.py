@@ -68,6 +68,12 @@ def flat_inputs(trace: Trace) -> list[Any]:
     return [*trace.inputs[0], *trace.inputs[1].values()]
 
 
+def module_of(function: Any) -> Module | None:
+    """The module that a callable is, or is a method of."""
+    owner = function if isinstance(function, Module) else getattr(function, "__self__", None)
+    return owner if isinstance(owner, Module) else None
+
+
 def positional_names(function: Callable[..., Any]) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -208,8 +214,7 @@ def trace(
     if isinstance(func, RecursiveScriptModule):
         return func
     by_keyword = example_inputs is None
-    owner = func if isinstance(func, Module) else getattr(func, "__self__", None)
-    model, signed = owner if isinstance(owner, Module) else None, func.forward if isinstance(func, Module) else func
+    model, signed = module_of(func), func.forward if isinstance(func, Module) else func
     given = example_kwarg_inputs if by_keyword else example_inputs
     checked = (check_inputs or [given]) if check_trace else []
     example, *checks = (as_example(signed, each, by_keyword) for each in (given, *checked))

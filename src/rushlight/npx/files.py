@@ -21,7 +21,7 @@ from rushlight.ops.creation import empty
 from rushlight.ops.exchange import borrowed_array
 from rushlight.ops.storages import untyped_storage
 from rushlight.runtime import dtypes
-from rushlight.serialization.files import write_all
+from rushlight.serialization.replacing import write_all
 
 _PARAMS = struct.pack("<Q", 0x112)
 _VERSION_1, _VERSION_2, _VERSION_3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA  # only the last has 0-d and empty arrays

@@ -12,7 +12,7 @@ from rushlight.npx import files
 from rushlight.npx.base import operator
 from rushlight.ops.dlpack import from_dlpack as _from_dlpack
 from rushlight.ops.dlpack import to_dlpack
-from rushlight.serialization.files import writing
+from rushlight.serialization.replacing import writing
 
 __all__ = ["from_dlpack", "load", "save", "savez", "to_dlpack_for_read", "to_dlpack_for_write"]
 

@@ -17,7 +17,7 @@ from rushlight.nn import Module
 from rushlight.nn.parameter import is_lazy
 from rushlight.onnx.exporting import program, schemas, trees
 from rushlight.onnx.exporting.errors import FrozenSizeError
-from rushlight.onnx.exporting.export import by_name, call_with, state_of
+from rushlight.onnx.exporting.recording import by_name, call_with, state_of
 from rushlight.ortmodule import snapshots
 from rushlight.ortmodule.errors import (
     ORTModuleDeviceException,

@@ -16,9 +16,9 @@ from rushlight.jit.tracing import undoing
 from rushlight.nn import Module
 from rushlight.onnx.exporting import protos, sizes, trees
 from rushlight.onnx.exporting.errors import OnnxExporterError
-from rushlight.onnx.exporting.export import state_of
 from rushlight.onnx.exporting.graphs import Graph, Wire, nodes_for
 from rushlight.onnx.exporting.program import Session
+from rushlight.onnx.exporting.recording import state_of
 from rushlight.onnx.exporting.tracing import Tracer
 from rushlight.onnx.exporting.translation import Translator
 from rushlight.ortmodule import snapshots

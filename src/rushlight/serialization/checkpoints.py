@@ -12,7 +12,8 @@ import rushlight
 from rushlight.runtime import devices
 from rushlight.serialization import formats, names
 from rushlight.serialization.container import Container
-from rushlight.serialization.files import BadFileError, FileLike, Source, reading, writing
+from rushlight.serialization.files import BadFileError, FileLike, Source, reading
+from rushlight.serialization.replacing import writing
 from rushlight.serialization.unpickling import InertUnpickler, Renaming, RestrictedUnpickler, Unpickler
 
 DEFAULT_PROTOCOL = 2
@@ -101,7 +102,7 @@ def load(
 
     def archive(container: Container) -> Any:
         warnings.warn("load() was given a TorchScript archive, and opens it as jit.load does", stacklevel=4)
-        return rushlight.jit.loading.Loader(container, map_location).load()
+        return rushlight.jit.loading.loader_for(container, map_location).load()
 
     with reading("load", f, bool(mmap), trusted) as source:
         return read(source, map_location, unpickler, archive if trusted else _refuse_archive)

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 from rushlight.runtime.storage import Storage
-from rushlight.serialization.files import BadFileError, Source, filled, started, write_all
+from rushlight.serialization.files import BadFileError, Source, filled, started
+from rushlight.serialization.replacing import write_all
 
 _ALIGNMENT = 64
 _MOST_EXPANSION, _FREE_EXPANSION = 100, 4 << 20  # of compressed records: a factor, and bytes on top
@@ -95,24 +96,7 @@ def _directory_entry(name: bytes, crc: int, size: int, position: int) -> bytes:
     wide = [value for value in (size, size, position) if value >= _WIDE_FROM]
     extra = struct.pack(f"<2H{len(wide)}Q", 1, 8 * len(wide), *wide) if wide else b""
     size, position = (each if each < _WIDE_FROM else _TOO_LARGE for each in (size, position))
-    fields = (
-        _VERSION,
-        _VERSION,
-        _FLAGS,
-        0,
-        0,
-        _FIRST_DAY,
-        crc,
-        size,
-        size,
-        len(name),
-        len(extra),
-        0,
-        0,
-        0,
-        0,
-        position,
-    )
+    fields = _VERSION, _VERSION, _FLAGS, 0, 0, _FIRST_DAY, crc, size, size, len(name), len(extra), 0, 0, 0, 0, position
     return struct.pack("<4s6H3I5H2I", b"PK\1\2", *fields) + name + extra
 
 

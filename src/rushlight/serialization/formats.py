@@ -17,8 +17,9 @@ from rushlight.runtime import devices, dtypes
 from rushlight.runtime.storage import Storage
 from rushlight.serialization import names, pickling
 from rushlight.serialization.container import Container, write_container
-from rushlight.serialization.files import BadFileError, Source, write_all
+from rushlight.serialization.files import BadFileError, Source
 from rushlight.serialization.rebuilding import MOST_DIMENSIONS, _rebuild_tensor, expect, typed, view_of
+from rushlight.serialization.replacing import write_all
 from rushlight.serialization.unpickling import InertUnpickler, RestrictedUnpickler
 
 _MAGIC, _STREAM_VERSION = 0x1950A86A20F9469CFC6C, 1001

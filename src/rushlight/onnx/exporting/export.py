@@ -12,16 +12,13 @@ from typing import Any
 import rushlight
 from rushlight import Tensor
 from rushlight.export import Dim
-from rushlight.graph.calls import Guard
-from rushlight.jit.tracing import positional_names, undoing
-from rushlight.nn import Module
+from rushlight.jit.tracing import module_of, undoing
 from rushlight.onnx.exporting import dynamism, protos, schemas, trees
-from rushlight.onnx.exporting.conditions import checking, review
-from rushlight.onnx.exporting.errors import FrozenSizeError, OnnxExporterError
-from rushlight.onnx.exporting.graphs import Condition, Graph, Wire, nodes_for
+from rushlight.onnx.exporting.conditions import review
+from rushlight.onnx.exporting.errors import FrozenSizeError
+from rushlight.onnx.exporting.graphs import nodes_for
 from rushlight.onnx.exporting.program import ONNXProgram
-from rushlight.onnx.exporting.tracing import Detour, Tracer
-from rushlight.onnx.exporting.translation import Translator
+from rushlight.onnx.exporting.recording import Recording, by_name, parameters_of, state_of
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 23  # 23 is the first with Attention and RMSNormalization
 _LAST_RANDOM_OPSET = 21  # ONNX Runtime has no kernels for later versions of the random operators
@@ -46,27 +43,6 @@ def is_in_onnx_export() -> bool:
     return _is_exporting.get()
 
 
-def _parameters(function: Any) -> list[str]:
-    return positional_names(function.forward if isinstance(function, Module) else function)
-
-
-def by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """A call's arguments in the order of the signature."""
-    names = _parameters(function)
-    order = {name: place for place, name in enumerate(names)}
-    positional = {names[n] if n < len(names) else f"input_{n}": each for n, each in enumerate(args)}
-    return positional | dict(sorted(kwargs.items(), key=lambda pair: order.get(pair[0], len(order))))
-
-
-def call_with(function: Callable[..., Any], arguments: Mapping[str, Any], positional: int) -> Any:
-    items = list(arguments.items())
-    return function(*[each for _, each in items[:positional]], **dict(items[positional:]))
-
-
-def state_of(model: Any) -> dict[str, Tensor]:
-    return dict([*model.named_parameters(), *model.named_buffers()]) if isinstance(model, Module) else {}
-
-
 def _flat_inputs(model: Any, *args: Any, **kwargs: Any) -> list[Tensor]:
     trees.flatten(by_name(model, args, kwargs), leaves := list[Any]())
     return [each for each in leaves if isinstance(each, Tensor)]
@@ -80,60 +56,9 @@ def _names(given: Sequence[str] | None, defaults: Sequence[str], what: str) -> l
     return [*(given or ()), *defaults[len(given or ()) :]]
 
 
-class _Recording:
-    """One traced call, which can be translated with any choice of dynamic sizes."""
-
-    def __init__(self, model: Any, arguments: dict[str, Any], positional: int) -> None:
-        structure = trees.flatten(arguments, leaves := list[Any]())
-        # Each becomes an input of its own, even if one tensor was passed twice.
-        leaves = [each.detach() if isinstance(each, Tensor) else each for each in leaves]
-        self.arguments = structure.rebuild(iter(leaves))
-        self.inputs = {name: each for name, each in zip(structure.paths(""), leaves) if isinstance(each, Tensor)}
-        self.output_names: list[str] = []
-
-        def run(*tensors: Tensor) -> list[Any]:
-            traced = iter(tensors)
-            given = structure.rebuild(next(traced) if isinstance(each, Tensor) else each for each in leaves)
-            names = trees.flatten(call_with(model, given, positional), results := list[Any]()).paths("output")
-            kept = {name: each for name, each in zip(names, results) if not isinstance(each, (str, type(None)))}
-            for name, each in kept.items():
-                if not isinstance(each, (Tensor, int, float)):
-                    raise OnnxExporterError(f"cannot export {name}: ONNX has no type for a {type(each).__name__}")
-            self.output_names = list(kept)
-            return [each if isinstance(each, Tensor) else rushlight.tensor(each) for each in kept.values()]
-
-        self.run, self.tracer = run, Tracer()
-        self.trace = self.tracer.run(run, list(self.inputs.values()), {})
-        if not self.trace.outputs:
-            raise OnnxExporterError("cannot export a model that returns no tensor")
-
-    def raises_otherwise(self, branch: Guard) -> bool:
-        """Whether the model would have raised at once, had this branch gone the other way."""
-        return Detour(self.tracer.branches.index(branch)).raises(self.run, list(self.inputs.values()))
-
-    def translated(
-        self, opset: int, inputs: Mapping[str, Wire], names: Mapping[int, str], folds: bool
-    ) -> tuple[list[Wire], list[Wire], list[Condition]]:
-        """The outputs, the weights, and what must hold of the sizes."""
-        graph, weights = Graph(opset), []
-
-        def wire_for(tensor: Tensor) -> Wire:
-            weights.append(Wire(tensor.dtype, tensor.shape, names.get(id(tensor), ""), tensor))
-            return weights[-1]
-
-        with graph.building():
-            translator = Translator(graph, self.tracer, folds)
-            translator.enter(self.trace.inputs[0], inputs.values())
-            translator.capture(wire_for, names)
-            translator.run(self.trace.steps)
-            graph.origin = ""
-            return checking(translator.resolve(self.trace.outputs), graph.conditions), weights, graph.conditions
-
-
 @contextlib.contextmanager
 def _exporting(model: Any, training: TrainingMode) -> Iterator[None]:
-    owner = model if isinstance(model, Module) else getattr(model, "__self__", None)
-    module, token = owner if isinstance(owner, Module) else None, _is_exporting.set(True)
+    module, token = module_of(model), _is_exporting.set(True)
     try:
         with undoing(module), rushlight.no_grad():
             if module is not None and training is not TrainingMode.PRESERVE:
@@ -202,27 +127,23 @@ def export(
     }  # fmt: skip
     if asked := [name for name, given in unsupported.items() if given]:
         raise NotImplementedError(f"export(): {' and '.join(asked)} is not supported")
-    opset, newest = (
-        DEFAULT_OPSET if opset_version is None else opset_version,
-        schemas.package().defs.onnx_opset_version(),
-    )
+    opset = DEFAULT_OPSET if opset_version is None else opset_version
+    newest = schemas.package().defs.onnx_opset_version()
     if opset not in range(OLDEST_OPSET, newest + 1):
         raise ValueError(f"export(): opset_version must be from {OLDEST_OPSET} to {newest}, but got {opset!r}")
     if not callable(model):
         raise TypeError(f"export(): expected a module or a function, but got {type(model).__name__}")
     model, args = getattr(model, "_orig_mod", model), tuple(args) if type(args) in (tuple, list) else (args,)
     if kwargs is None and args and isinstance(args[-1], dict):
-        later = _parameters(model)[len(args) - 1 :]
+        later = parameters_of(model)[len(args) - 1 :]
         args, kwargs = (args[:-1], args[-1]) if not dynamo or all(key in later for key in args[-1]) else (args, None)
     with _exporting(model, TrainingMode(training)):
-        recording = _Recording(model, by_name(model, args, kwargs or {}), len(args))
+        recording = Recording(model, by_name(model, args, kwargs or {}), len(args))
 
-    state = state_of(getattr(model, "__self__", model))
+    state = state_of(module_of(model))
     names = _names(input_names, [*recording.inputs, *state], "input_names")  # further names are the weights'
-    inputs, weight_names = (
-        dict(zip(names, recording.inputs.values())),
-        dict(zip(map(id, state.values()), names[len(recording.inputs) :])),
-    )
+    inputs = dict(zip(names, recording.inputs.values()))
+    weight_names = dict(zip(map(id, state.values()), names[len(inputs) :]))
     outputs = _names(output_names, recording.output_names, "output_names")
     if len(set(ends := [*names[: len(recording.inputs)], *outputs])) < len(ends):
         raise ValueError(f"export(): the names of inputs and outputs must differ, but are {ends}")

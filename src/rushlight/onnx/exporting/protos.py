@@ -16,7 +16,7 @@ from rushlight.onnx.exporting.errors import OnnxExporterError
 from rushlight.onnx.exporting.graphs import Wire, nodes_for
 from rushlight.onnx.exporting.schemas import element, package
 from rushlight.ops.exchange import borrowed_array
-from rushlight.serialization.files import write_all, writing
+from rushlight.serialization.replacing import write_all, writing
 
 LARGEST_MESSAGE = (1 << 31) - (1 << 24)  # protobuf's limit, less room for the nodes
 _SMALLEST_EXTERNAL = 1024  # bytes; shape inference needs the small constants in the model

@@ -47,10 +47,9 @@ class ImportedModel(nn.Module):
     def _adopt(self, graph: Graph, settings: set[str]) -> None:
         """Move a graph's initializers into this module. Sizes, scalars and small settings stay constants."""
         for name, tensor in graph.initializers.items():
-            is_weight = tensor.is_floating_point() and tensor.ndim > 0 and name not in settings
-            is_statistic = (
-                tensor.is_floating_point() and tensor.ndim > 0 and name in settings and _is_statistic(graph, name)
-            )
+            is_floats = tensor.is_floating_point() and tensor.ndim > 0
+            is_weight = is_floats and name not in settings
+            is_statistic = is_floats and not is_weight and _is_statistic(graph, name)
             if not is_weight and not is_statistic and type(known := constant(tensor)) is Known:
                 graph.constants[name] = known
                 continue

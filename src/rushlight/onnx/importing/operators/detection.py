@@ -10,6 +10,7 @@ import numpy as np
 import rushlight
 from rushlight import Tensor
 from rushlight.onnx.importing.rules import Number, Numbers, chosen, rule
+from rushlight.vision.ops import box_convert, nms
 
 
 @rule("NonMaxSuppression")
@@ -22,8 +23,6 @@ def suppress(
     *,
     center_point_box: int,
 ) -> Tensor:
-    from rushlight.vision.ops import box_convert, nms  # few models need that package
-
     first, second = (box_convert(boxes, "cxcywh", "xyxy") if center_point_box else boxes).split(2, -1)
     corners, chosen_rows = rushlight.cat([first.minimum(second), first.maximum(second)], -1), []
     for item, kind in itertools.product(range(scores.shape[0]), range(scores.shape[1])):
