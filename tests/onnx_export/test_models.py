@@ -38,6 +38,9 @@ def clicks(*sizes):
 
 IMAGES, TOKENS = {0: "batch", 2: "height", 3: "width"}, {0: "batch", 1: "length"}
 CASES = {
+    "common_models.mlp": (lambda: [(torch.randn(batch, 784),) for batch in (2, 1, 5)], [{0: "batch"}]),
+    "common_models.resnet18": (lambda: images((2, 40, 40), (1, 64, 33), (3, 37, 50)), [IMAGES]),
+    "common_models.transformer": (lambda: tokens((2, 10), (1, 5), (3, 21)), [TOKENS]),
     "image_models.mobile": (lambda: images((2, 40, 40), (1, 64, 33), (3, 37, 50)), [IMAGES]),
     "image_models.unet": (lambda: images((2, 16, 16), (1, 32, 8), (3, 24, 40)), [IMAGES]),
     "image_models.gan": (lambda: [(torch.randn(batch, 100, 1, 1),) for batch in (2, 1, 5)], [{0: "batch"}]),
@@ -54,10 +57,14 @@ def test_benchmark_models(name):
     check(runpy.run_path(str(BENCHMARKS / f"{file}.py"))[function](torch)[0], examples(), dynamic_shapes)
 
 
-# One of each family. The others differ only in their widths and depths.
+# One of each family that is quick to make. AlexNet and VGG have the same layers, with far more weights.
 @pytest.mark.parametrize("name", ["densenet121", "mobilenet_v2", "mobilenet_v3_small", "resnet18", "squeezenet1_1"])
 def test_vision_models(name):
     check(models.get_model(name), images((2, 64, 64), (1, 97, 80), (3, 70, 65)), [IMAGES])
+
+
+def test_inception():
+    check(models.inception_v3(init_weights=False), images((2, 80, 80), (1, 107, 90), (3, 75, 77)), [IMAGES])
 
 
 def test_a_vision_transformer():

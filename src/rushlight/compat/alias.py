@@ -29,7 +29,7 @@ def _share(package: str) -> None:
     """
     importlib.import_module(package)
     for name, module in sys.modules.copy().items():
-        for alias, real in _ALIASES.items():
+        for alias, real in _ALIASES.items() if name.startswith(package) else ():
             if _is_within(name, package) and _is_within(name, real):
                 sys.modules[alias + name.removeprefix(real)] = module
 
