@@ -82,6 +82,11 @@ def intercept_everywhere(interceptor: Interceptor, holder: object) -> None:
     weakref.finalize(holder, intercepted.remove, interceptor)
 
 
+def is_intercepted_here() -> bool:
+    """Whether this thread has an interceptor of its own, beyond those that are everywhere."""
+    return any(each not in _standing for stack in thread.interceptors.values() for each in stack)
+
+
 def intercept(level: Level, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     stack = thread.interceptors[level]
     interceptor = stack.pop()

@@ -52,7 +52,8 @@ def placed(map_location: Any, location: str, nbytes: int, read: Callable[[], Sto
     try:
         device = devices.resolve(target)
     except RuntimeError as error:
-        raise BadFileError(f"{error}. Pass map_location='cpu' to load its tensors there") from None
+        cure = "Pass map_location='cpu' to load them there"
+        raise BadFileError(f"it has tensors for {target}, but {error}. {cure}") from None
     if device is devices.meta:
         return Storage.on(device, nbytes)
     return read() if device is devices.cpu else read().copy_on(device)

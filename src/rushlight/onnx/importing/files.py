@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import IO
+from typing import IO, Any
 
 import onnx
 from google.protobuf import json_format, message, text_format
@@ -45,6 +45,7 @@ def load(f: str | os.PathLike[str] | IO[bytes] | onnx.ModelProto) -> ImportedMod
     path = os.fsdecode(name) if is_path(name) else None  # type: ignore[arg-type]
     if path is not None and "\0" in path:
         raise InvalidModelError("onnx.load(): it was given a file's contents and not its path: wrap them in io.BytesIO")
+    stream: Any
     try:
         if isinstance(f, onnx.ModelProto):
             return ImportedModel(f)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight import Tensor
-from rushlight.core.modes import intercepted, thread
+from rushlight.core.modes import intercepted, is_intercepted_here, thread
 from rushlight.graph.recorder import Recorder
 from rushlight.graph.tracer import view_of
 from rushlight.onnx.importing.graphs import Graph, Step
@@ -71,9 +71,7 @@ class Specialised:
 
 def _is_transformed() -> bool:
     """Whether a trace, autocast or `vmap` must see every step. `compile` does as well with fewer."""
-    if not intercepted:
-        return False
-    return any(thread.interceptors.values()) or not isinstance(thread.recorder, (Recorder, type(None)))
+    return is_intercepted_here() or not isinstance(thread.recorder, (Recorder, type(None)))
 
 
 @contextlib.contextmanager
