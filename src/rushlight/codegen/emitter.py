@@ -161,11 +161,12 @@ class GpuEmitter(Emitter):
     def pointer_at(self, address: Any) -> Any:
         return self._generic(self.builder.inttoptr(address, ir.PointerType(addrspace=_GLOBAL)))
 
-    def share(self, nbytes: int) -> Any:
-        content = ir.ArrayType(ir.IntType(8), nbytes)
-        array = ir.GlobalVariable(self.module, content, self.module.get_unique_name("shared"), _SHARED)
-        array.linkage, array.align, array.type = "internal", 16, ir.PointerType(addrspace=_SHARED)
-        return self._generic(array)
+    def share(self, nbytes: int, name: str) -> Any:
+        symbol = f"shared_{name or len(self.module.globals)}_{nbytes}"
+        if symbol not in self.module.globals:
+            array = ir.GlobalVariable(self.module, ir.ArrayType(ir.IntType(8), nbytes), symbol, _SHARED)
+            array.linkage, array.align, array.type = "internal", 16, ir.PointerType(addrspace=_SHARED)
+        return self._generic(self.module.globals[symbol])
 
     def alignment(self, nbytes: int) -> int:
         """Without a promise, LLVM would move a byte at a time."""

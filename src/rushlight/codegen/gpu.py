@@ -100,9 +100,9 @@ def barrier() -> None:
     into.call("llvm.nvvm.barrier.cta.sync.aligned.all", into.void, [into.constant(0, int32)])
 
 
-def shared_array(type: Type, size: int) -> Pointer:
-    """Uninitialised memory that a block's threads share. A kernel may have 48 KB in all."""
-    return Pointer(emitter().share(type.size * size), type)  # type: ignore[attr-defined]
+def shared_array(type: Type, size: int, name: str = "") -> Pointer:
+    """Uninitialised memory that a block's threads share, 48 KB at most in all. Arrays of one name and size are one."""
+    return Pointer(emitter().share(type.size * size, name), type)  # type: ignore[attr-defined]
 
 
 def from_lane(value: Value, lane: Operand) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+from rushlight.core.modes import thread
 from rushlight.runtime import devices
 from rushlight.runtime.cuda import driver
 
@@ -40,6 +41,12 @@ def gpu_of(device: devices.DeviceLike = None) -> driver.Gpu:
     if not driver.count():
         raise AssertionError(f"CUDA is not available: {driver.missing()}")
     return driver.gpu(index)
+
+
+def launch_recorded() -> None:
+    """What `compile` has only recorded must be in the current stream before anything waits for it or leaves it."""
+    if thread.recorder is not None:
+        thread.recorder.flush("a stream or an event is used")
 
 
 def init() -> None:
@@ -85,6 +92,7 @@ class device_of(device):
 
 def synchronize(device: devices.DeviceLike = None) -> None:
     """Wait for all the work on a GPU, in every stream."""
+    launch_recorded()
     gpu = gpu_of(device)
     gpu.stream()
     gpu.runtime.deviceSynchronize()

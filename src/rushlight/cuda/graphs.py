@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.cuda.devices import gpu_of, synchronize
+from rushlight.cuda.devices import gpu_of, launch_recorded, synchronize
 from rushlight.cuda.streams import Stream, StreamContext
 from rushlight.runtime.cuda import driver
 from rushlight.runtime.cuda.graphs import Graph
@@ -33,16 +33,19 @@ class CUDAGraph:
         """Start to capture the current stream, which must not be the default one."""
         if self._graph is not None:
             raise RuntimeError("capture_begin(): this graph already has a capture: reset() it, or make another")
+        launch_recorded()
         graph = Graph(gpu_of(), pool)
         graph.begin()
         self._graph = graph
 
     def capture_end(self) -> None:
         """Stop capturing."""
+        launch_recorded()
         self._captured("capture_end").end()
 
     def replay(self) -> None:
         """Run the captured work on the current stream."""
+        launch_recorded()
         if self._captured("replay").replay():
             raise RuntimeError("replay(): an operator in the graph met bad data, such as an index out of range")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.cuda.devices import device as chosen_device
-from rushlight.cuda.devices import gpu_of
+from rushlight.cuda.devices import gpu_of, launch_recorded
 from rushlight.runtime import devices
 
 
@@ -25,6 +25,7 @@ class Stream:
 
     def _active(self) -> Any:
         """The default stream's handle means that of whichever GPU is current."""
+        launch_recorded()
         self._gpu.stream()
         return self._stream
 

@@ -55,7 +55,7 @@ class Call:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{self.name}: expected a Tensor, but got {type(tensor).__name__}")
         if tensor.is_meta or tensor.layout is not strided or tensor.is_quantized:
-            raise RuntimeError(f"{self.name}: needs a dense, unquantized tensor that has data")
+            raise RuntimeError(f"{self.name}: needs a dense, unquantized tensor on the CPU or a GPU")
         if self.dtype not in (None, tensor.dtype):
             raise ValueError(f"{self.name}: the tensors must have one dtype, but got {self.dtype} and {tensor.dtype}")
         self.dtype = tensor.dtype

@@ -77,6 +77,7 @@ def _lower(node: Node) -> Run:
 class Program:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.calls, before = len(nodes), _traffic(nodes)
+        self.device = next(nodes[0].writes()).layout.device
         steps: Sequence[Step] = nodes
         for improve in _PASSES:
             steps = improve(steps)
@@ -143,12 +144,12 @@ class Program:
                 operand = wrap(storages[slot], reused.layout, given[run.position] - addresses[slot])
                 status = run_reusing(run, operand, given)
             if status:
-                raise _failure(step, status, given)
+                raise failure(step, status, given)
             for slot in spent:
                 storages[slot] = None
 
 
-def _failure(node: Any, status: int, given: list[Any]) -> Exception:
+def failure(node: Any, status: int, given: list[Any]) -> Exception:
     operands = [
         wrap(Storage.borrowing(value, each.layout.nbytes, None, device=each.layout.device), each.layout)
         if isinstance(each, Access)

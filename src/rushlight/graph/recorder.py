@@ -14,9 +14,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core.modes import intercepted, thread
-from rushlight.core.primitive import Plan, Primitive, describe, has_history
+from rushlight.core.primitive import Primitive, describe, has_history
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.graph.attention import STEPS, Spotter
+from rushlight.graph.gpu_program import GpuProgram
 from rushlight.graph.origins import Origin, locate
 from rushlight.graph.program import Program
 from rushlight.graph.tapes import ANYWHERE, AT_START, IN_ROW, Entry
@@ -123,6 +124,8 @@ class Recorder:
                     continue
                 storage = object.__new__(Pending)
                 storage.recorder, storage.slot, storage.nbytes = self, len(self.storages), layout.nbytes
+                if layout.bin is None:
+                    storage.device = layout.device
                 storage.row_bytes = layout.shape[-1] * layout.dtype.itemsize if layout.ndim else 0
                 self.storages.append(weakref.ref(storage))
                 results.append(wrap(storage, layout))
@@ -198,8 +201,13 @@ class Recorder:
         entry = self.entry.next.get(key)
         if entry is None:
             plan = primitive.outline(describe(operands), attributes, targets[0]._layout if targets else None)
-            if any(each.device is not devices.cpu for each in (plan, *operands) if isinstance(each, (Plan, Tensor))):
+            if plan.device is devices.meta or any(operands[each].device is not plan.device for each in plan.tensors):
                 return None, False
+            if self.entry.parent is not None and self.entry.plan.device is not plan.device:
+                if plan.device is devices.cpu:  # a GPU's program goes on around a little work on the host
+                    return None, False
+                self.flush("the device changes")
+                return self._follow(primitive, targets, operands, attributes)
             entry = plans.remember(self.entry.next, key, Entry(self.entry))
             entry.primitive, entry.attributes, entry.places, entry.targets = primitive, attributes, places, len(targets)
             entry.plan, entry.origin = plan, locate(primitive.name)
@@ -248,7 +256,8 @@ class Recorder:
                 held = tuple([each is not None for each in storages])
                 program = entry.programs.get(held)
                 if program is None:
-                    program = plans.remember(entry.programs, held, Program(entry.nodes(held)))
+                    kind = Program if entry.plan.device is devices.cpu else GpuProgram
+                    program = plans.remember(entry.programs, held, kind(entry.nodes(held)))
                     self.planned += 1
                 self.gain += program.gain
                 if self.log is not None:

@@ -10,6 +10,7 @@ from rushlight.codegen import (
     Arguments,
     Complex,
     Operand,
+    Pointer,
     Span,
     Type,
     Value,
@@ -96,7 +97,8 @@ class Port:
         elif self.access == "complex":
             self.number = Complex(arguments.real(), arguments.real()).to(stream.type)
         elif self.access != "position":
-            self.pointer = arguments.pointer(stream.type)
+            self.address = arguments.index()
+            self.pointer = Pointer.at(self.address, stream.type)
 
     def load(self, offset: Operand, stride: Operand, span: Span) -> Any:
         if self.access == "absent":

@@ -10,6 +10,7 @@ from rushlight.graph.nodes import Access, Node, Overwrites, Step, described, use
 from rushlight.graph.passes.renaming import redirect
 from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import period_of
+from rushlight.runtime import devices
 
 
 class Finished(Step):
@@ -45,6 +46,8 @@ def attach_epilogues(steps: Sequence[Step]) -> list[Step]:
         if not isinstance(node, Node) or not node.primitive.takes_epilogue:
             continue
         (made,) = node.writes()
+        if made.layout.device is not devices.cpu:  # a GPU's products are in libraries, which run no code of ours
+            continue
         readers = touching[made.buffer][1:]
         loop = result[readers[0]] if readers else None
         if not isinstance(loop, Loop) or loop.fold is not None or loop.in_place or not _suits(loop, made):

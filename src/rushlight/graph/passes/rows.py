@@ -109,10 +109,18 @@ class Rows(Step):
         return True
 
     def hide(self, touching: dict[Buffer, list[int]]) -> None:
+        room = self._kernels().MOST_SCRATCH_BYTES
         for buffer in dict.fromkeys(each.buffer for each in self.outputs):
             uses = [(each, stage) for stage in self.stages for each in stage.accesses() if each.buffer is buffer]
             if buffer.slot is None and len(touching[buffer]) == 1 and all(self._is_local(*use) for use in uses):
-                self.private.append(buffer)
+                room -= self._scratch_bytes(buffer)
+                self.private += [buffer] * (room >= 0)
+
+    def _kernels(self) -> Any:
+        return Kernels(self.stages[0].outputs[0].layout.device).row_stages
+
+    def _scratch_bytes(self, buffer: Buffer) -> int:
+        return -(-(self._row_bytes(buffer) or 0) // 64) * 64
 
     def arguments(self) -> list[Any]:
         return [each for stage in self.stages for each in (*stage.outputs, *stage.operands)]
@@ -121,7 +129,7 @@ class Rows(Step):
         """The run, and where each private buffer's row starts in a thread's scratch."""
         starts, room = {}, 0
         for buffer in self.private:
-            starts[buffer], room = room, room + -(-(self._row_bytes(buffer) or 0) // 64) * 64
+            starts[buffer], room = room, room + self._scratch_bytes(buffer)
         stages = []
         for loop in self.stages:
             everything = [*loop.outputs, *loop.operands]
@@ -131,7 +139,7 @@ class Rows(Step):
             ]
             private = tuple(isinstance(each, Access) and each.buffer in starts for each in everything)
             stages.append(Stage(loop.formula, loop.fold, layouts, private))
-        return Kernels(self.stages[0].outputs[0].layout.device).row_stages.plan(stages, room), starts
+        return self._kernels().plan(stages, room), starts
 
 
 def _gather(first: Loop, rest: list[Step]) -> list[Step]:

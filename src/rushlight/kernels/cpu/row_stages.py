@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from rushlight.codegen import (
     Arguments,
@@ -26,10 +25,8 @@ from rushlight.codegen import (
 from rushlight.codegen.parameters import Table
 from rushlight.kernels.cpu.iteration import (
     GRAIN,
-    POSITION,
     Axes,
     Port,
-    Stream,
     adapted,
     ceiling,
     even_block,
@@ -39,18 +36,11 @@ from rushlight.kernels.cpu.iteration import (
 )
 from rushlight.kernels.cpu.pointwise import apply
 from rushlight.kernels.formulas import Fold, Formula, Stage, State
+from rushlight.kernels.stages import Code, describe_stages
 from rushlight.runtime.launch import Run, prepare
-from rushlight.runtime.layouts import Axis, Layout, collapse, dense_strides, memory_order
+from rushlight.runtime.layouts import collapse, memory_order
 
-
-class Code(NamedTuple):
-    """What of a stage is fixed when compiling. A `single` stage has rows of one element."""
-
-    formula: Formula
-    fold: Fold | None
-    streams: tuple[Stream, ...]
-    private: tuple[bool, ...]
-    single: bool
+MOST_SCRATCH_BYTES = math.inf
 
 
 def _fold_row(formula: Formula, fold: Fold, places: Sequence[tuple[Port, Value, Value]], length: Value) -> None:
@@ -78,7 +68,7 @@ def staged(
     private = [each for stage in stages for each in stage.private]
     for port, is_private in zip(ports, private):
         if is_private:  # its argument is an offset
-            port.pointer = (scratch(uint8) + port.pointer.address).cast(port.pointer.type)
+            port.pointer = (scratch(uint8) + port.address).cast(port.pointer.type)
     axes = Axes(outer, len(ports))
     for starts, count in runs(axes, task() * block, at_most((task() + 1) * block, rows)):
         for row in loop(count):
@@ -96,25 +86,9 @@ def staged(
 def plan(stages: Sequence[Stage], scratch_bytes: int) -> Run:
     """The run takes each stage's outputs and operands. For a private one it takes the offset in the scratch."""
     outer = stages[0].layouts[0].shape[:-1]  # type: ignore[union-attr]
-    strides: list[Sequence[int]] = []
-    codes, lengths, passed = [], [], list[Stream]()
-    for formula, fold, layouts, private in stages:
-        shape: Any = layouts[0].shape  # type: ignore[union-attr]
-        own = [each.strides if isinstance(each, Layout) else (0,) * len(shape) for each in layouts]
-        outputs, row = len(layouts) - len(formula.types), Axis(shape[-1], tuple(each[-1] for each in own))
-        wanted = [*(each.dtype.element for each in layouts[:outputs]), *formula.types]  # type: ignore[union-attr]
-        streams = [Stream.of(each, row, number, type) for number, (each, type) in enumerate(zip(layouts, wanted))]
-        if fold is not None:
-            streams[:outputs] = [Stream(each.type, "contiguous") for each in streams[:outputs]]
-        passed += streams
-        if formula.takes_position:
-            own.append(dense_strides(shape, range(len(shape))) if fold is None else (*[0] * len(outer), 1))
-            streams, private = [*streams, POSITION], (*private, False)
-        strides += own
-        codes.append(Code(formula, fold, tuple(streams), private, shape[-1] == 1))
-        lengths.append(shape[-1])
+    codes, passed, strides, lengths = describe_stages(stages)
     across, rows = [each[:-1] for each in strides], math.prod(outer)
     axes = table_of(collapse(outer, across, memory_order(outer, across)))
     block, inner = even_block(rows, 2 * GRAIN // sum(lengths)), Table([*(each[-1] for each in strides), *lengths])
-    run = prepare(staged, ceiling(rows, block), axes, inner, rows, block, scratch=scratch_bytes, stages=tuple(codes))
+    run = prepare(staged, ceiling(rows, block), axes, inner, rows, block, scratch=scratch_bytes, stages=codes)
     return adapted(run, passed)

@@ -16,7 +16,7 @@ def across_team(merge: Callable[[State, State], State], state: State, size: Oper
     which must get here.
     """
     merged, reach, stop = [Variable(each) for each in state], Variable(spacing), index(size) * spacing
-    cells = [shared_array(each.type, THREADS) for each in state]
+    cells = [shared_array(each.type, THREADS, f"team{number}") for number, each in enumerate(state)]
     for _ in repeat_while(lambda: reach.value < stop):
         own, partner = [each.value for each in merged], thread() ^ reach.value
         theirs = [Variable(from_lane(each, partner & WARP - 1)) for each in own]

@@ -18,6 +18,8 @@ def viewer(layout: Layout) -> Callable[[int], Any]:
     memory, strides = gpu.cupy.cuda.memory, tuple(stride * dtype.itemsize for stride in layout.strides)
 
     def view(address: int) -> Any:
+        if driver.current.capture is not None:  # CuPy's routines may wait, and keep memory that a graph would outlive
+            raise RuntimeError("this operator cannot be captured in a CUDA graph")
         start = memory.MemoryPointer(memory.UnownedMemory(address, layout.nbytes, None, gpu.index), 0)
         return gpu.cupy.ndarray(tuple(layout.shape), dtype.name, start, strides)
 

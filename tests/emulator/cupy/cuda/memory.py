@@ -10,16 +10,30 @@ class OutOfMemoryError(MemoryError):
 
 
 class PooledMemory:
-    """It ceases to exist when its stream gets to where it was dropped, as from there on the pool may reuse it."""
+    """It ceases to exist when its stream gets to where it was dropped, as from there on the pool may reuse it.
+
+    A test of what depends on addresses coming back sets `idle` to a dict, and they do.
+    """
+
+    idle = None
 
     def __init__(self, size):
-        self.ptr, self.size, self.device_id = gpus.allocate(size), -(-size // 512) * 512, gpus.current.device
-        self._work = gpus.queue(get_current_stream().ptr).work
+        queue, self.size, self.device_id = (
+            gpus.queue(get_current_stream().ptr),
+            -(-size // 512) * 512,
+            gpus.current.device,
+        )
+        self._work, self._idle = queue.work, None if self.idle is None else self.idle.setdefault((queue, size), [])
+        self.ptr = self._idle.pop() if self._idle else gpus.allocate(size)
         gpus.used[self.device_id] += self.size
 
     def __del__(self, used=gpus.used, free=gpus.free):
         used[self.device_id] -= self.size
-        self._work.append(lambda address=self.ptr: free(address))
+        if self._idle is None:
+            self._work.append(lambda address=self.ptr: free(address))
+        else:
+            self._idle.append(self.ptr)
+            self._idle.sort()
 
 
 class UnownedMemory:
