@@ -69,6 +69,7 @@ def test_reentrant_refuses_grad():
         rl.autograd.grad(checkpoint(rl.sin, x, use_reentrant=True).sum(), x)
 
 
+@pytest.mark.host
 def test_a_deep_transformer_keeps_a_third_of_the_memory_at_most():
     def step(apply):
         rl.manual_seed(0)

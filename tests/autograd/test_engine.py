@@ -251,6 +251,7 @@ def test_a_write_to_a_saved_result_is_caught_but_not_one_through_data():
     assert x.grad.item() == 2
 
 
+@pytest.mark.host
 def test_a_graph_of_any_depth_is_built_run_and_freed(without_collector):
     x = y = leaf(1)
     for number in range(100_000):

@@ -177,4 +177,6 @@ def test_a_write_is_caught_unless_the_hook_made_a_copy():
 
     assert program(graph.allow_mutation_on_saved_tensors()) == 6
     with pytest.raises(RuntimeError, match="modified by an inplace"):
+        program(graph.saved_tensors_hooks(lambda x: x, lambda x: x))
+    with pytest.raises(RuntimeError, match="modified by an inplace"), rl.device("cpu"):
         program(graph.save_on_cpu())

@@ -34,7 +34,7 @@ def test_results_keep_the_class_and_the_gradient():
     assert type(source * 2) is type(image.as_subclass(rl.Tensor)) is type(rl.nn.Parameter(source) * 2) is rl.Tensor
     (image * image).sum().backward()
     assert type(source.grad) is rl.Tensor and source.grad.tolist() == [[2, 2], [2, 2]]
-    assert repr(image.detach()[0]) == "Image([1., 1.])"
+    assert repr(image.detach()[0].cpu()) == "Image([1., 1.])"
 
 
 def test_the_most_derived_class_is_asked_once_for_each_call_on_any_thread():

@@ -9,6 +9,11 @@ from rushlight.testing import assert_close
 X = rl.tensor([0.5, -1.0, 2.0])
 
 
+@pytest.fixture(autouse=True)
+def on_the_default_device(on_gpu, monkeypatch):
+    monkeypatch.setitem(globals(), "X", X.to(rl.get_default_device()))
+
+
 def test_grad_with_structures_and_aux():
     def function(table, y):
         return (table["a"] * y).sum(), "note"

@@ -31,7 +31,7 @@ def test_values_gradients_meta_and_compile():
 def test_what_was_not_registered_raises():
     bare = library.custom_op("lamp::bare", lambda x: x * 2, mutates_args=(), device_types="cpu")
     with pytest.raises(RuntimeError, match="lamp::bare has no gradient"):
-        bare(rl.ones(1, requires_grad=True)).backward()
+        bare(rl.ones(1, requires_grad=True, device="cpu")).backward()
     with pytest.raises(NotImplementedError, match="meta"):
         bare(rl.ones(1, device="meta"))
     with pytest.raises(ValueError, match="rushlight's own"):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from rushlight import ops
 from rushlight.core.engine import GradientEdge
 from rushlight.core.hooks import RemovableHandle
 from rushlight.core.modes import thread
@@ -47,10 +48,15 @@ class saved_tensors_hooks:
 
 
 class save_on_cpu(saved_tensors_hooks):
-    """Keep saved tensors in host memory until backward. With no accelerator, there is nothing to pin them for."""
+    """Keep saved tensors in host memory until backward. With `pin_memory`, backward does not wait for their return."""
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
-        super().__init__(lambda tensor: (tensor.device, tensor.cpu()), lambda kept: kept[1].to(kept[0]))
+        def pack(tensor: Tensor) -> tuple[Any, Tensor]:
+            if pin_memory and tensor.is_cuda and tensor.layout is ops.strided:
+                return tensor.device, ops.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor)
+            return tensor.device, tensor.cpu()
+
+        super().__init__(pack, lambda kept: kept[1].to(kept[0], non_blocking=pin_memory))
 
 
 @contextmanager

@@ -9,8 +9,10 @@ from rushlight.optim.optimizer import Group, ParamsT
 from rushlight.optim.rules import Rate, RuleOptimizer, count_step
 
 
-def _root_mean_square(values: Tensor) -> float:
-    return float(values.norm()) / math.sqrt(max(values.numel(), 1))
+def _root_mean_square(values: Tensor, least: float) -> Tensor:
+    """A tensor, so that no GPU is waited for. NaN counts as `least`."""
+    size = values.norm().double() / math.sqrt(max(values.numel(), 1))
+    return size.where(size > least, least)
 
 
 class Adafactor(RuleOptimizer):
@@ -53,8 +55,8 @@ class Adafactor(RuleOptimizer):
             else:
                 variance = state["variance"]
             move = variance.clamp(min=floor * floor).rsqrt_().mul_(gradient)
-            rate = max(least_weight, _root_mean_square(parameter)) * min(lr, step**-0.5)
-            rate /= max(1.0, _root_mean_square(move) / group["d"])
+            rate = _root_mean_square(parameter, least_weight) * (min(lr, step**-0.5) * group["d"])
+            rate /= _root_mean_square(move, group["d"])
             if group["weight_decay"]:
                 parameter.mul_(1 - lr * group["weight_decay"])
-            parameter.add_(move, alpha=rate if group["maximize"] else -rate)
+            parameter.addcmul_(move, rate, value=1 if group["maximize"] else -1)

@@ -13,6 +13,7 @@ from rushlight.core.saved import note_write
 from rushlight.core.tensor import Tensor
 from rushlight.optim.optimizer import Group, Optimizer, ParamsT
 from rushlight.runtime import devices, dtypes
+from rushlight.runtime.cuda import driver
 from rushlight.runtime.layouts import Layout
 
 Rate: TypeAlias = float | Tensor
@@ -42,9 +43,11 @@ class RuleOptimizer(Optimizer):
             for option, default in self.defaults.items():
                 group.setdefault(option, default)
         for held in self.state.values():
-            for name in ("step", "mu_product", "eta", "mu"):
-                if isinstance(held, dict) and isinstance(held.get(name), numbers.Real):
+            for name in ("step", "mu_product", "eta", "mu") if isinstance(held, dict) else ():
+                if isinstance(held.get(name), numbers.Real):
                     held[name] = scalar_state(held[name])
+                elif isinstance(held.get(name), Tensor) and not held[name].is_meta:
+                    held[name] = held[name].cpu()  # or each step would wait for the GPU to read it
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, computes them first and returns the loss."""
@@ -105,6 +108,8 @@ def scalar_state(value: float) -> Tensor:
 
 def count_step(state: dict[str, Any]) -> float:
     """Add one to the step count and return it, without the cost of two operators for each parameter."""
+    if driver.current.capture is not None:
+        raise RuntimeError("this optimizer counts its steps on the host, so a CUDA graph cannot capture its step")
     count = state["step"]
     layout, storage = count._layout, count._storage
     plain = layout.dtype is dtypes.float32 and layout.device is devices.cpu and layout.numel == 1

@@ -32,7 +32,7 @@ def get_total_norm(
     """The norm of the tensors' own norms, which is that of all their elements as one vector."""
     order = float(norm_type)
     norms = [tensor.norm(order) for tensor in _listed(tensors)]
-    total = ops.stack(norms).norm(order) if norms else ops.zeros(())
+    total = ops.stack([each.to(norms[0].device) for each in norms]).norm(order) if norms else ops.zeros(())
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"The total norm of order {order} of the gradients is non-finite, so it cannot be clipped")
     return total
@@ -46,7 +46,7 @@ def clip_grads_with_norm_(
     scale = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
     if not (scale.is_cpu and scale.item() == 1):  # the usual case saves a pass over every gradient
         for gradient in _gradients(parameters):
-            gradient.mul_(scale)
+            gradient.mul_(scale.to(gradient.device))
 
 
 def clip_grad_norm_(
