@@ -67,7 +67,8 @@ class Pointer:
             parts = self.cast(self.type.component)
             return Complex(parts.gather(offsets * 2, mask), parts.gather(offsets * 2 + 1, mask))
         if mask is None and emitter().target == GPU:  # as formulas look up their tables
-            return shuffle(*(self.gather(half) for half in halves(offsets)), range(offsets.lanes))
+            lower, upper = halves(offsets)
+            return shuffle(self.gather(lower), self.gather(upper), range(offsets.lanes))
         return self._decoded(self._masked("gather", self._element(offsets), offsets.lanes, mask))
 
     def scatter(self, offsets: Value, value: Operand, mask: Value | None = None) -> None:
