@@ -167,6 +167,43 @@ def check_batch_norm_of_narrow_floats_without_parameters(rank, size):
     assert_close((found, part.grad), (wanted[share], whole.grad[share]), rtol=0.02, atol=0.02)
 
 
+class Uneven(nn.Sequential):
+    def __init__(self, *layers):
+        super().__init__(*layers)
+        self.register_buffer("calls", rl.zeros(()))
+
+    def forward(self):
+        self.calls += 1
+        return self[0](rl.tensor(0)).sum() + self[1](rl.ones(1)).sum()
+
+
+def check_ranks_that_run_out_of_inputs(rank, size):
+    """Rank `r` takes `r` steps, each with the gradient 1 for the one weight of each layer."""
+    for options in ({}, {"find_unused_parameters": True, "gradient_as_bucket_view": True}, {"static_graph": True}):
+        for divides_by_all in (True, False):
+            table, scale = nn.Embedding(1, 1, sparse=True), nn.Linear(1, 1, bias=False)
+            model = DistributedDataParallel(Uneven(table, scale), **options)
+            before, optimizer = [each.item() for each in model.parameters()], rl.optim.SGD(model.parameters(), 1)
+            for _ in range(2):
+                with model.join(divide_by_initial_world_size=divides_by_all):
+                    for _ in range(rank):
+                        optimizer.zero_grad()
+                        with model.no_sync():
+                            (model() / 2).backward()
+                        (model() / 2).backward()
+                        optimizer.step()
+            moved = 2 * (sum(range(size)) / size if divides_by_all else size - 1)
+            assert [each.item() + moved for each in model.parameters()] == pytest.approx(before, abs=1e-5)
+            assert model.module.calls.item() == 4 * (size - 1)
+            assert rank != 1 or scale.weight.grad.item() == pytest.approx(1 - divides_by_all / size)
+            model.zero_grad()
+            (model() * rank).backward()
+            assert scale.weight.grad.item() == (size - 1) / 2
+    with pytest.raises(RuntimeError, match="exhausted its inputs"), model.join(throw_on_early_termination=True):
+        for _ in range(rank + 1):
+            model().backward()
+
+
 def check_the_sampler_asks_the_group(rank, size):
     assert list(rl.utils.data.DistributedSampler(range(8), shuffle=False)) == list(range(rank, 8, size))
 

@@ -25,8 +25,6 @@ _LACKING = {
     "torch.distributed._composable": "",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
-    "torch.distributed.algorithms": "",
-    "torch.distributed.algorithms.join": "Join",
     "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
     "torch.distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
     "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",

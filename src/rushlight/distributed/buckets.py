@@ -49,7 +49,10 @@ class GradBucket:
 
     def __init__(self, parameters: list[Tensor], index: int, is_last: bool) -> None:
         self._parameters, self._index, self._is_last = parameters, index, is_last
-        self._buffer = self._own = parameters[0].new_zeros(sum(each.numel() for each in parameters))
+        self._renew()
+
+    def _renew(self) -> None:
+        self._buffer = self._own = self._parameters[0].new_zeros(sum(each.numel() for each in self._parameters))
         self._views = self._cut(self._own)
 
     def _cut(self, flat: Tensor) -> list[Tensor]:
@@ -111,6 +114,7 @@ class Reducer:
         self.allows_unused, self.is_static, self.as_views = allows_unused or is_static, is_static, as_views
         self.hook: Callable[[GradBucket], Future[Tensor]] | None = None
         self.is_armed = self._has_learnt = False
+        self.divisor = group.size()
         self._pass: Any = None
         self._used: set[Tensor] = set()  # since the last reduction, so also under `no_sync`
         self._expected = Counter(list(names))  # reentrant checkpoints add to a shared parameter's gradient repeatedly
@@ -173,9 +177,9 @@ class Reducer:
             self._send(self.buckets[len(self._sent)])
 
     @no_grad()
-    def _send(self, bucket: GradBucket) -> None:
+    def _send(self, bucket: GradBucket, is_idle: bool = False) -> None:
         for parameter, view in zip(bucket._parameters, bucket._views):
-            if (gradient := parameter.grad) is None:
+            if is_idle or (gradient := parameter.grad) is None:
                 view.zero_()
                 continue
             if gradient.is_sparse:
@@ -183,7 +187,7 @@ class Reducer:
                     f"DistributedDataParallel: {self.names[parameter]} has a sparse gradient, but is not the weight of "
                     "a sparse Embedding or EmbeddingBag"
                 )
-            ops.div(gradient, 1 if self.hook else self.group.size(), out=view)
+            ops.div(gradient, 1 if self.hook else self.divisor, out=view)
         bucket.set_buffer(bucket._own)
         future = (
             self.hook(bucket) if self.hook else all_reduce(bucket._own, group=self.group, async_op=True).get_future()
@@ -211,6 +215,25 @@ class Reducer:
             self._learn()
         self.is_armed, self._pass, self._sent, self._used = False, None, [], set()
 
+    @no_grad()
+    def stand_in(self) -> None:
+        """Send zeros in a pass that only other ranks make. This rank's gradients stay as they are."""
+        self._used = set()
+        for bucket in self.buckets:
+            if self.as_views:  # the gradients keep the memory that they view
+                bucket._renew()
+            self._send(bucket, is_idle=True)
+        used = self._used_anywhere() if self.allows_unused else set(self.names)
+        for future in self._sent:
+            future.wait()
+        for parameter in self.names:
+            if parameter in self.sparse and parameter in used:
+                all_reduce(ops.zeros_like(parameter).to_sparse(1), group=self.group)
+        if not self._has_learnt:
+            self._arrivals = self._expected.copy()
+            self._learn()
+        self._sent = []
+
     def _used_anywhere(self) -> set[Tensor]:
         flags = ops.tensor([each in self._used for each in self.names], device="cpu")
         all_reduce(flags, ReduceOp.BOR, self.group)
@@ -232,7 +255,7 @@ class Reducer:
 
     def _average_sparse(self, parameter: Tensor) -> None:
         gradient = parameter.grad if parameter.grad is not None else ops.zeros_like(parameter).to_sparse(1)
-        all_reduce(share := gradient / self.group.size(), group=self.group)
+        all_reduce(share := gradient / self.divisor, group=self.group)
         parameter.grad = share
 
     def _learn(self) -> None:

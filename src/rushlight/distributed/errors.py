@@ -10,3 +10,11 @@ class DistError(RuntimeError):
 
 class DistBackendError(DistError):
     """A transfer failed, which leaves its group unusable."""
+
+
+class DistNetworkError(DistError):
+    """A store's server could not be started or reached."""
+
+
+class DistStoreError(DistError):
+    """A store did not get a key in time, or its file is not a store's."""

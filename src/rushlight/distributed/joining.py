@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import secrets
+import socket
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -12,6 +14,7 @@ from rushlight.distributed.backends import Backend, backend_name, is_available
 from rushlight.distributed.errors import INSTALL, ONE_HOST, DistError
 from rushlight.distributed.groups import GroupMember, is_initialized, refuse_options, timeout_seconds
 from rushlight.distributed.process_group import ProcessGroup
+from rushlight.distributed.stores import Store
 
 __all__ = ["get_node_local_rank", "init_process_group", "is_torchelastic_launched"]
 
@@ -55,13 +58,24 @@ def _read_method(init_method: str, rank: int, size: int) -> tuple[str, int, int]
     return place, rank, size
 
 
+def _read_store(store: Store, init_method: str | None, rank: int, size: int) -> str:
+    """The meeting place, which the first rank to come makes up."""
+    if init_method is not None or not 0 <= rank < size:
+        raise ValueError("init_process_group: a store needs 0 <= rank < world_size, and no init_method")
+    offer = f"{socket.gethostname()} {secrets.token_hex()}"
+    host, _, name = store.compare_set("meeting", "", offer).decode().partition(" ")
+    if host != socket.gethostname():
+        raise DistError(f"init_process_group: the store says that another rank is on {host}. {ONE_HOST}")
+    return f"store {name}"
+
+
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
     timeout: timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
-    store: Any = None,
+    store: Store | None = None,
     group_name: str = "",
     pg_options: Any = None,
     device_id: Any = None,
@@ -69,16 +83,19 @@ def init_process_group(
     """Wait for the other ranks, and make the default group of them all.
 
     Under `mpiexec`, the ranks know each other already. Otherwise they share a host, and `init_method` names their
-    meeting: `env://` (the default), `tcp://HOST:PORT` or `file:///PATH`. `timeout` bounds that and every later wait.
+    meeting: `env://` (the default), `tcp://HOST:PORT` or `file:///PATH`, or a `store` does. `timeout` bounds that
+    and every later wait.
     """
     if is_initialized():
         raise ValueError("init_process_group: the default group is initialized already")
     if not is_available():
         raise DistError(f"init_process_group needs Linux and mpi4py: {INSTALL}")
     name, seconds = backend_name("init_process_group", backend), timeout_seconds("init_process_group", timeout)
-    refuse_options("init_process_group", store=store, pg_options=pg_options)
+    refuse_options("init_process_group", pg_options=pg_options)
     joined, place = job.current(), None
-    if job.managed_size() is None and (name != Backend.MPI or init_method or rank >= 0 or "RANK" in os.environ):
+    if job.managed_size() is None and store is not None:
+        place = _read_store(store, init_method, rank, world_size)
+    elif job.managed_size() is None and (name != Backend.MPI or init_method or rank >= 0 or "RANK" in os.environ):
         place, rank, world_size = _read_method(init_method or "env://", rank, world_size)
     expected = joined.size if joined else job.managed_size()
     if expected is not None and world_size not in (-1, expected):

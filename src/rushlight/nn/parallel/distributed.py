@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
+from rushlight import ops
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.tensor import Tensor
+from rushlight.distributed.algorithms import Join, Joinable, JoinHook
 from rushlight.distributed.buckets import Reducer, broadcast_together
+from rushlight.distributed.collectives import all_gather_into_tensor
 from rushlight.distributed.groups import GroupMember, resolve
 from rushlight.distributed.objects import all_gather_object
 from rushlight.nn.modules.module import Module
@@ -21,7 +24,25 @@ from rushlight.runtime import devices
 _MEBIBYTE = 1 << 20
 
 
-class DistributedDataParallel(Module):
+class _Idling(JoinHook):
+    """Keeps a model's collectives going on a rank that has run out of inputs."""
+
+    def __init__(self, model: DistributedDataParallel) -> None:
+        self.model = model
+
+    def main_hook(self) -> None:
+        if self.model._begin_uneven_step(is_busy=False):
+            self.model.reducer.stand_in()
+
+    def post_hook(self, is_last_joiner: bool) -> None:
+        model = self.model
+        (root,) = model._ask_ranks(is_last_joiner)[-1]
+        state = [*model._shared(model.module.named_parameters()), *model._buffers_to_share()]
+        broadcast_together(state, model.process_group, root)
+        model.require_forward_param_sync = True  # the ranks must agree on it again
+
+
+class DistributedDataParallel(Module, Joinable):
     """Holds a model as `module`, and makes `backward` average its gradients over a process group.
 
     Every rank starts from rank 0's parameters, and with `broadcast_buffers` takes its buffers before each step.
@@ -97,11 +118,34 @@ class DistributedDataParallel(Module):
         options = self.find_unused_parameters, self.static_graph, self.gradient_as_bucket_view
         self.reducer = Reducer(names, sparse, self.process_group, self._bucket_limits, *options)
 
+    def _buffers_to_share(self) -> dict[Tensor, str]:
+        return self._shared(self.module.named_buffers()) if self.broadcast_buffers else {}
+
+    def _ask_ranks(self, is_chosen: bool, *facts: bool) -> list[list[int]]:
+        """The number and the facts of each rank that is chosen."""
+        own = ops.tensor([is_chosen, self.process_group.rank(), *facts], device=self.join_device)
+        all_gather_into_tensor(table := own.new_empty(self.process_group.size(), len(own)), own, self.process_group)
+        return [row[1:] for row in table.tolist() if row[0]]
+
+    def _begin_uneven_step(self, is_busy: bool) -> bool:
+        """Take the buffers of the last rank that still has inputs, and say whether its step averages gradients."""
+        reduces = is_grad_enabled() and self.require_backward_grad_sync
+        busy = self._ask_ranks(is_busy, self.require_forward_param_sync, reduces)
+        root, shares_buffers, will_reduce = busy[-1]
+        if shares_buffers:
+            broadcast_together(self._buffers_to_share(), self.process_group, root)
+        self.reducer.divisor = self.process_group.size() if self._divides_by_all else len(busy)
+        return bool(will_reduce)
+
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if self.device_ids:
             ((inputs, kwargs),) = scatter((inputs, kwargs), self.device_ids)
-        if self.broadcast_buffers and self.require_forward_param_sync:
-            broadcast_together(self._shared(self.module.named_buffers()), self.process_group)
+        self.reducer.divisor = self.process_group.size()
+        if self._join is not None:
+            Join.notify_join_context(self)
+            self._begin_uneven_step(is_busy=True)
+        elif self.require_forward_param_sync:
+            broadcast_together(self._buffers_to_share(), self.process_group)
         output = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
         if self.require_forward_param_sync:
@@ -127,11 +171,32 @@ class DistributedDataParallel(Module):
             raise RuntimeError("register_comm_hook: a model takes only one hook, and none if it has sparse gradients")
         self.reducer.hook = functools.partial(hook, state)
 
-    def join(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not supported: every rank must take the same number of steps."""
-        raise NotImplementedError(
-            "DistributedDataParallel.join is not supported: DistributedSampler evens out the steps"
+    def join(
+        self, divide_by_initial_world_size: bool = True, enable: bool = True, throw_on_early_termination: bool = False
+    ) -> Join:
+        """A block in which the ranks may take different numbers of steps. All leave it with the last one's model.
+
+        A rank that has finished adds zeros to the gradients, and without `divide_by_initial_world_size` it does not
+        count in their average. It takes no part in `SyncBatchNorm`, which needs `throw_on_early_termination`.
+        """
+        return Join(
+            [self], enable, throw_on_early_termination, divide_by_initial_world_size=divide_by_initial_world_size
         )
+
+    def join_hook(self, **kwargs: Any) -> JoinHook:
+        """What a `Join` runs for this model. It reads the keyword `divide_by_initial_world_size`."""
+        self._divides_by_all = kwargs.get("divide_by_initial_world_size", True)
+        return _Idling(self)
+
+    @property
+    def join_device(self) -> Any:
+        """The device of the parameters."""
+        return self.reducer.parameters[0].device
+
+    @property
+    def join_process_group(self) -> Any:
+        """`process_group`."""
+        return self.process_group
 
     def _set_static_graph(self) -> None:
         self.static_graph = self.reducer.is_static = self.reducer.allows_unused = True
@@ -145,7 +210,7 @@ class DistributedDataParallel(Module):
     def __getstate__(self) -> dict[str, Any]:
         if self.process_group is not GroupMember.WORLD:
             raise RuntimeError("DistributedDataParallel can be copied or saved only with the default process group")
-        return {name: value for name, value in vars(self).items() if name not in ("process_group", "reducer")}
+        return {name: value for name, value in vars(self).items() if name not in ("process_group", "reducer", "_join")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
