@@ -12,7 +12,7 @@ import runpy
 import sys
 from inspect import Parameter, Signature
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 
 ROOT = Path(__file__).parents[1]
 LIST = ROOT / "tests" / "public_api.txt"

@@ -64,7 +64,7 @@ _SUBPACKAGES = (
     "geometric", "hub", "legacy", "sparse", "multiprocessing", "npx", "onnx", "vision",
     "accelerator", "compiler", "cuda", "jit", "mps", "overrides", "profiler", "types", "xpu",
     "amp", "autograd", "backends", "compat", "distributions", "fft", "linalg", "nn", "optim", "special", "testing",
-    "cpu", "functional", "serialization", "signal", "storage", "utils",
+    "cpu", "functional", "masked", "serialization", "signal", "storage", "utils",
 )  # fmt: skip
 _LAZY_MEMBERS = {
     "amp.autocast_mode": (
@@ -141,6 +141,7 @@ if _typing.TYPE_CHECKING:
         legacy,
         library,
         linalg,
+        masked,
         mps,
         multiprocessing,
         nn,

@@ -101,7 +101,7 @@ class tensortype(type):
         )
 
     def __getattr__(cls, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") and name not in ("_indices", "_nnz", "_values"):
             raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
         return getattr(Tensor, name)
 
