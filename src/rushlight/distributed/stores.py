@@ -207,9 +207,9 @@ class _Conversation(socketserver.StreamRequestHandler):
         with contextlib.suppress(ConnectionError):
             for line in self.rfile:
                 try:
-                    answer = self.server.answer(*json.loads(line)), None
+                    answer = [self.server.answer(*json.loads(line)), None]
                 except (KeyError, TypeError, ValueError) as error:
-                    answer = None, str(error)
+                    answer = [None, str(error)]
                 self.wfile.write(json.dumps(answer).encode() + b"\n")
 
 
