@@ -6,11 +6,14 @@ ECOSYSTEM := .venv/ecosystem
 ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)/bin/python
 AARCH64 := .venv/aarch64
 AARCH64_PYTHON := PYTHONPATH=$(CURDIR)/src $(CURDIR)/$(AARCH64)/python
+# Where nothing can be installed, name a Python that has all that the tests need: make test-gpu GPU_PYTHON=python3
+GPU_PYTHON := $(BIN)/python
+GPU_TESTS := $(addprefix tests/,autograd compile cuda distributions func geometric nn npx ops optim)
 OTHER_TARGETS := from rushlight.codegen.targets import *; best, *rest = runnable_targets(); \
 	print(*(each.name for each in rest if each.vector_bytes != best.vector_bytes))
 
 .PHONY: demo docs test test-targets test-torch test-large test-large-quick test-ecosystem test-ecosystem-quick lint
-.PHONY: test-extensions bench bench-ecosystem dist test-aarch64 test-aarch64-quick
+.PHONY: test-emulated test-gpu test-extensions bench bench-ecosystem dist test-aarch64 test-aarch64-quick
 
 demo: .venv/installed
 	$(BIN)/python examples/char_gpt.py
@@ -32,6 +35,14 @@ test-aarch64: $(AARCH64)/installed
 test-aarch64-quick: $(AARCH64)/installed
 	$(AARCH64_PYTHON) -m pytest -q tests/engine/test_language.py tests/engine/test_values.py
 	OMP_NUM_THREADS=3 $(AARCH64_PYTHON) -m rushlight tools/golden_losses.py
+
+test-emulated: .venv/installed-test .venv/installed-emulator
+	tools/install-compiler $(BIN)/python
+	$(PYTEST) --gpu emulated --assemble $(GPU_TESTS)
+
+test-gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-test .venv/installed-cuda .venv/installed-torch)
+	PYTHONPATH=src:$$PYTHONPATH $(GPU_PYTHON) -m pytest -q -n 4 --gpu real $(GPU_TESTS)
+	PYTHONPATH=src:$$PYTHONPATH $(GPU_PYTHON) benchmarks/gpu.py
 
 test-extensions: .venv/installed-test .venv/installed-extensions
 	tools/install-compiler $(BIN)/python
