@@ -90,7 +90,9 @@ def main():
         if not all(math.isclose(a, b, rel_tol=0.02) for losses in ours for a, b in zip(losses, theirs)):
             sys.exit(f"{build.__name__}: the losses {ours} differ from PyTorch's {theirs}")
         eager, compiled, peer = best_times(*(timed(each[0], step) for each, step in zip(contenders, steps)), rounds=3)
-        print(f"{build.__name__:16}eager {peer / eager:.2f}x, compiled {peer / compiled:.2f}x PyTorch eager", flush=True)
+        print(
+            f"{build.__name__:16}eager {peer / eager:.2f}x, compiled {peer / compiled:.2f}x PyTorch eager", flush=True
+        )
         del steps
         rushlight.cuda.empty_cache()
         torch.cuda.empty_cache()

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -16,7 +17,14 @@ from pathlib import Path
 import pytest
 
 EMULATOR = Path(__file__).parents[1] / "emulator"
-OWN = {"chosen", "default_pool", "events", "timeline", "launches", "idle"}  # the emulator's, which the product never uses
+OWN = {
+    "chosen",
+    "default_pool",
+    "events",
+    "timeline",
+    "launches",
+    "idle",
+}  # the emulator's, which the product never uses
 
 
 def parameters(function):
@@ -33,10 +41,7 @@ def parameters(function):
 
 def described(path):
     """A constant's value, or a function's parameters."""
-    module, *names = path
-    found = importlib.import_module(module)
-    for name in names:
-        found = getattr(found, name)
+    found = pkgutil.resolve_name(".".join(path))
     return found if isinstance(found, int) else parameters(found) if callable(found) else None
 
 
