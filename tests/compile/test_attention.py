@@ -9,6 +9,8 @@ import rushlight as rl
 from rushlight.nn import functional as F
 from rushlight.utils.checkpoint import checkpoint
 
+pytestmark = pytest.mark.host  # only the CPU's kernel has the exact meaning of spelled-out attention
+
 QUERIES, KEYS = 41, 75
 FUTURE = rl.ones(QUERIES, KEYS, dtype=rl.bool).triu(1)
 BLIND = FUTURE | (rl.arange(QUERIES) == 35)[:, None]  # one query sees nothing

@@ -17,14 +17,9 @@ from pathlib import Path
 import pytest
 
 EMULATOR = Path(__file__).parents[1] / "emulator"
-OWN = {
-    "chosen",
-    "default_pool",
-    "events",
-    "timeline",
-    "launches",
-    "idle",
-}  # the emulator's, which the product never uses
+# The emulator's own names, and classes that only CuPy itself makes. The product uses none of the former.
+OWN = {"chosen", "default_pool", "events", "idle", "timeline"}
+NEVER_MADE = {"Graph", "PinnedMemoryPointer", "PooledMemory"}
 
 
 def parameters(function):
@@ -68,7 +63,7 @@ def test_it_is_a_part_of_cupy(request):
     for path, theirs in zip(paths, real, strict=True):
         ours = described(path)
         is_comparable = theirs is not None and ours is not None and not (isinstance(theirs, list) and "args" in theirs)
-        if is_comparable and ours != (theirs[: len(ours)] if isinstance(ours, list) else theirs):
+        if is_comparable and path[-1] not in NEVER_MADE and ours != (theirs[: len(ours)] if isinstance(ours, list) else theirs):
             differences[path] = ours, theirs
     assert len(paths) > 80 and not differences
 

@@ -4,6 +4,8 @@ import weakref
 
 import emulated_gpus as gpus
 
+from cupy.cuda import graph
+
 events = weakref.WeakValueDictionary()
 
 
@@ -38,18 +40,6 @@ class Event:
 def get_elapsed_time(start_event, end_event):
     assert start_event.done and end_event.done, "cudaErrorNotReady"
     return (end_event._time - start_event._time) * 1000
-
-
-class Graph:
-    launches = 0
-
-    def __init__(self, work):
-        self._work = work
-
-    def launch(self, stream=None):
-        Graph.launches += 1
-        for each in self._work:
-            gpus.queue((stream or get_current_stream()).ptr).add(each)
 
 
 class Stream:
@@ -92,7 +82,7 @@ class Stream:
     def end_capture(self):
         queue = self._queue()
         work, queue.captured = queue.captured, None
-        return Graph(work)
+        return graph.Graph(work)
 
 
 Stream.null = Stream(null=True)
