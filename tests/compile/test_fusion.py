@@ -36,6 +36,12 @@ def masked_softmax(scores, mask):
     return (scores * 0.125).masked_fill(mask, float("-inf")).softmax(-1)
 
 
+EPILOGUES = [
+    (lambda x, w, b, y: F.gelu(F.linear(x, w, b)) + y, [(3, 21, 50), (70, 50), (70,), (3, 21, 70)]),
+    (lambda x, w, y: (F.conv2d(x, w, padding=1) + y).relu(), [(2, 9, 11, 13), (10, 9, 3, 3), (2, 10, 11, 13)]),
+]
+
+
 @pytest.mark.parametrize(
     ("function", "shapes"),
     [
@@ -44,9 +50,8 @@ def masked_softmax(scores, mask):
         (rms_norm, [(3, 5, 77), (77,)]),
         (rotary, [(2, 3, 11, 40), (2, 3, 11, 40)]),
         (interleaved_rotary, [(2, 3, 11, 40), (11, 20), (11, 20)]),
-        (lambda x, mask=rl.ones(19, 19, dtype=rl.bool).triu(1): masked_softmax(x, mask), [(2, 3, 19, 19)]),
-        (lambda x, w, b, y: F.gelu(F.linear(x, w, b)) + y, [(3, 21, 50), (70, 50), (70,), (3, 21, 70)]),
-        (lambda x, w, y: (F.conv2d(x, w, padding=1) + y).relu(), [(2, 9, 11, 13), (10, 9, 3, 3), (2, 10, 11, 13)]),
+        (lambda x, mask: masked_softmax(x, mask > 1), [(2, 3, 19, 19), (19, 19)]),
+        *(pytest.param(*each, marks=pytest.mark.host) for each in EPILOGUES),
     ],
 )
 def test_one_kernel(function, shapes):

@@ -13,6 +13,7 @@ from rushlight import nn
 from rushlight.graph import recorder
 
 
+@pytest.mark.host
 def test_python_runs_on_every_call(capsys):
     seen = []
 
@@ -39,6 +40,7 @@ def test_a_shape_that_depends_on_data(pick):
     assert explained(function, rl.ones(4)).cuts
 
 
+@pytest.mark.host
 def test_numpy_changes_an_input_part_way():
     array = np.ones(5, np.float32)
 
@@ -50,6 +52,7 @@ def test_numpy_changes_an_input_part_way():
     assert compiled(function)(rl.from_numpy(array)).tolist() == [12] * 5
 
 
+@pytest.mark.host
 def test_memory_handed_out_part_way():
     def function(x):
         doubled, y = x * 2, x + 1
@@ -99,9 +102,8 @@ def test_results_never_share_memory_with_later_calls():
 
 
 def test_scalars_offsets_and_seeds_are_arguments(monkeypatch):
-
-    made = []
-    monkeypatch.setattr(recorder, "Program", lambda nodes, real=recorder.Program: made.append(0) or real(nodes))
+    made, real = [], recorder.Program.__init__
+    monkeypatch.setattr(recorder.Program, "__init__", lambda *args: made.append(0) or real(*args))
 
     def function(x, scale, start):
         return nn.functional.dropout(x[start : start + 50] * scale)
@@ -208,7 +210,7 @@ def test_threads_share_a_compiled_function():
     fast = compiled(lambda x: ((x @ weight).relu() * 2).sum())
 
     def work(number):
-        return {rl.autograd.grad(fast(rl.full((30, 40), number)), weight)[0][0, 0].item() for _ in range(30)}
+        return {rl.autograd.grad(fast(weight.new_full((30, 40), number)), weight)[0][0, 0].item() for _ in range(30)}
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, [1.0, 2.0, 3.0, 4.0])) == [{60}, {120}, {180}, {240}]

@@ -63,7 +63,11 @@ def test_it_is_a_part_of_cupy(request):
     for path, theirs in zip(paths, real, strict=True):
         ours = described(path)
         is_comparable = theirs is not None and ours is not None and not (isinstance(theirs, list) and "args" in theirs)
-        if is_comparable and path[-1] not in NEVER_MADE and ours != (theirs[: len(ours)] if isinstance(ours, list) else theirs):
+        if (
+            is_comparable
+            and path[-1] not in NEVER_MADE
+            and ours != (theirs[: len(ours)] if isinstance(ours, list) else theirs)
+        ):
             differences[path] = ours, theirs
     assert len(paths) > 80 and not differences
 
