@@ -60,6 +60,7 @@ def signature(value: Any, *, bound: bool = False) -> str:
         each.replace(annotation=_annotation(each.annotation), default=_default(each.default))
         for position, each in enumerate(found.parameters.values())
         if not (bound and position == 0 and each.kind is not each.VAR_POSITIONAL)
+        and not (each.name.startswith("_") and hasattr(value, "is_operator"))  # it serves an older order of arguments
         and not (each.name == "out" and value in _IN_PLACE)
     ]
     result = found.empty if inspect.isclass(value) else _annotation(found.return_annotation)
