@@ -1,7 +1,7 @@
 """Batch norm and group norm where the channels are innermost in memory, as in channels-last images.
 
 On any device, generated kernels sum each channel, turn the sums into each channel's coefficients, and apply those.
-The runs take the arguments of the kernels in `channel_norm`.
+The runs take the arguments of the kernels in `channel_norm`, and their tensors are not empty.
 """
 
 from __future__ import annotations
@@ -91,7 +91,7 @@ def _summaries(input: Layout, *shape: int) -> tuple[Layout, Layout]:
 
 def _with_buffers(count: int, sums: Layout, work: Callable[..., None]) -> Run:
     """Give `work` the addresses of some temporaries ahead of its arguments."""
-    room = sums.nbytes // 64 * 64 + 64  # each stays aligned for vectors
+    room = sums.nbytes + -sums.nbytes % 64  # each stays aligned for vectors
 
     def run(*arguments: Any) -> None:
         buffer = Storage.on(sums.device, count * room)

@@ -107,27 +107,28 @@ class MaxPool(Primitive):
         (input,), positions = call.layouts, call.results[1]
         dtype = _gradient_dtype(input, pooling)
         grad = packed_as(grad, positions._layout.like(dtype))
-        return (_max_pool_backward(grad, positions, input=input.like(dtype), dims=len(pooling[0])),)
+        return (_max_pool_backward(grad, positions, input=input.like(dtype), pooling=pooling),)
 
 
 class MaxPoolBackward(Primitive):
-    """`(grad, positions, input=, dims=)` adds each gradient at its position, in a tensor of the layout `input`."""
+    """`(grad, positions, input=, pooling=)` adds each gradient at its position, in a tensor of the layout `input`."""
 
     one_format = True
     saved = (1,)
 
-    def infer(self, grad: Layout, positions: Layout, *, input: Layout, dims: int) -> Layout:
+    def infer(self, grad: Layout, positions: Layout, *, input: Layout, pooling: Sliding | Adaptive) -> Layout:
+        dims = len(pooling[0])
         if not positions.dense or positions.shape != grad.shape or grad.shape[:-dims] != input.shape[:-dims]:
             raise RuntimeError(f"indices of shape {list(positions.shape)} do not suit an input of {list(input.shape)}")
         return input
 
     def lower(
-        self, kernels: Kernels, outputs: Any, grad: Layout, positions: Layout, *, input: Layout, dims: int
+        self, kernels: Kernels, outputs: Any, grad: Layout, positions: Layout, *, input: Layout, pooling: Any
     ) -> Run:
-        return kernels.pooling.plan_max_backward(input, dims, positions)
+        return kernels.pooling.plan_max_backward(input, pooling.windows(input), positions)
 
-    def gradient(self, call: Call, grad: Tensor, *, input: Layout, dims: int) -> Gradients:
-        positions = call.operands[1]
+    def gradient(self, call: Call, grad: Tensor, *, input: Layout, pooling: Sliding | Adaptive) -> Gradients:
+        positions, dims = call.operands[1], len(pooling[0])
         flat = positions.flatten(-dims).long()
         return (grad.flatten(-dims).gather(-1, flat.clamp(min=0)).masked_fill(flat < 0, 0).reshape(positions.shape),)
 

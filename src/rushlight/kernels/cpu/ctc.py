@@ -1,8 +1,4 @@
-"""The forward and backward recursions of connectionist temporal classification, a task to a sequence.
-
-The states are the target's labels with a blank before, between and after them. Rows of log-probabilities over the
-states are kept in double precision, with two impossible states at each end.
-"""
+"""The forward and backward recursions of connectionist temporal classification, a task to a sequence."""
 
 from __future__ import annotations
 
@@ -26,7 +22,6 @@ from rushlight.codegen import (
     leave,
     loop,
     maths,
-    maximum,
     scratch,
     select,
     spans,
@@ -34,17 +29,9 @@ from rushlight.codegen import (
     vector_lanes,
     when,
 )
+from rushlight.kernels.alignments import MARGIN, leaving, log_sum, reaching
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
-
-_MARGIN = 2
-
-
-def _log_sum(*terms: Value) -> Value:
-    largest = terms[0].like(-1e300)  # finite, so that impossible terms give no NaN
-    for term in terms:
-        largest = maximum(largest, term)
-    return largest + maths.log(sum((maths.exp(term - largest) for term in terms[1:]), maths.exp(terms[0] - largest)))
 
 
 def _normaliser(scores: Pointer, classes: Value) -> Value:
@@ -81,7 +68,7 @@ def recursions(
     If the scores are `logits`, each frame's normaliser is kept after the rows.
     """
     length, states, target = extents[3 * task()], 2 * extents[3 * task() + 1] + 1, targets + extents[3 * task() + 2]
-    skips, future, start = (scratch(float64) + (row * width + _MARGIN) for row in (1, 2, 3))
+    skips, future, start = (scratch(float64) + (row * width + MARGIN) for row in (1, 2, 3))
     labels, lanes, normalisers = scratch(int64), vector_lanes(float64), scratch(float64) + (frames + 4) * width
 
     def frame_of(values: Pointer, frame: Value) -> Pointer:
@@ -96,7 +83,7 @@ def recursions(
         return maths.exp(found - normalisers[frame].to(element) if logits else found)
 
     for span in spans((length + 3) * width, lanes):
-        (skips - _MARGIN)[span] = -math.inf
+        (skips - MARGIN)[span] = -math.inf
     labels[0], start[0], future[states - 1] = blank, 0, 0
     for number in loop(states >> 1):
         label = target[number]
@@ -111,10 +98,9 @@ def recursions(
         if logits:
             normalisers[frame] = _normaliser(frame_of(scores, frame), classes)
         for span in spans(states, lanes):
-            reached = _log_sum(past[span], (past - 1)[span], (past - 2)[span] + skips[span])
-            (past + width)[span] = reached + emitted(frame, span)
+            (past + width)[span] = reaching(past, skips, span) + emitted(frame, span)
     end = start + (length * width + states)
-    loss = -_log_sum(end[-1], end[-2])
+    loss = -log_sum(end[-1], end[-2])
     dropped = (loss == math.inf) & (zero_infinity != 0)
     losses[task()] = select(dropped, 0, loss)
 
@@ -127,7 +113,7 @@ def recursions(
             frame = used - 1 - done
             shares, slope = start + (frame + 1) * width, frame_of(slopes, frame)
             for span in spans(states, lanes):
-                remaining = _log_sum(future[span], (future + 1)[span], (future + 2)[span] + (skips + 2)[span])
+                remaining = leaving(future, skips, span)
                 shares[span] = maths.exp(shares[span] + remaining + loss)
                 future[span] = remaining + emitted(frame, span)
             for span in spans(classes, vector_lanes(element)):
@@ -141,7 +127,7 @@ def recursions(
 
 def plan(scores: Layout, longest: int, blank: int, zero_infinity: bool, logits: bool) -> Run:
     """For contiguous scores [frame, batch, class] and targets of at most `longest` labels."""
-    (frames, batch, _), width = scores.shape, 2 * longest + 1 + 2 * _MARGIN
+    (frames, batch, _), width = scores.shape, 2 * longest + 1 + 2 * MARGIN
     leading = (*scores.shape, width, blank, zero_infinity)
     room = 8 * (width * (frames + 4) + frames)
     return prepare(recursions, batch, *leading, scratch=room, element=scores.dtype.element, logits=logits)

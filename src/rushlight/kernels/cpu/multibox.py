@@ -1,11 +1,6 @@
-"""Pairing anchors with objects, and suppressing overlapping boxes. A task takes an image.
-
-Many boxes lie as four rows (xmin, ymin, xmax, ymax), so that vectors run along them.
-"""
+"""Pairing anchors with objects, and suppressing overlapping boxes. A task takes an image."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 from rushlight.codegen import (
     Address,
@@ -13,7 +8,6 @@ from rushlight.codegen import (
     Indices,
     Pointer,
     Real,
-    Span,
     Type,
     Value,
     Variable,
@@ -32,22 +26,9 @@ from rushlight.codegen import (
     vector_lanes,
     when,
 )
+from rushlight.kernels.boxes import LEAST_OVERLAP, boxes_at, overlap
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
-
-_LEAST_OVERLAP = 1e-6
-
-
-def _boxes(rows: Pointer, count: Value, place: Span | Value) -> list[Value]:
-    return [(rows + side * count)[place] for side in range(4)]
-
-
-def _overlap(many: Sequence[Value], one: Sequence[Value]) -> Value:
-    """Intersection over union, which is 0 for boxes with no area or with NaN."""
-    width, height = (at_least(at_most(many[n + 2], one[n + 2]) - at_least(many[n], one[n]), 0) for n in (0, 1))
-    shared = width * height
-    union = (many[2] - many[0]) * (many[3] - many[1]) + (one[2] - one[0]) * (one[3] - one[1]) - shared
-    return select(union > 0, shared / union, 0)
 
 
 @kernel
@@ -74,7 +55,7 @@ def match(
         box = [labels[5 * number + side] for side in range(1, 5)]
         best, place = Variable(constant(0, element, lanes)), Variable(constant(0, int64, lanes))
         for span in spans(count, lanes):
-            found = _overlap(_boxes(anchors, count, span), box)
+            found = overlap(boxes_at(anchors, count, span), box)
             if is_first:
                 objects[span] = select(found > overlaps[span], number, objects[span])
                 overlaps[span] = at_least(overlaps[span], found)
@@ -90,7 +71,7 @@ def match(
         for number in loop(1, present):
             is_earlier = (scores[number] == scores[winner.value]) & (choices[number] < choices[winner.value])
             winner.value = select((scores[number] > scores[winner.value]) | is_earlier, number, winner.value)
-        with when(~(scores[winner.value] > _LEAST_OVERLAP)):
+        with when(~(scores[winner.value] > LEAST_OVERLAP)):
             leave()
         anchor = choices[winner.value]
         objects[anchor], paired[anchor], scores[winner.value] = winner.value, 1, 0
@@ -116,11 +97,11 @@ def suppress(
     for span in spans(count, lanes):
         result[span] = classes[span]
     for first in loop(counts[task()]):
-        own, box = result[first], _boxes(boxes, count, first)
+        own, box = result[first], boxes_at(boxes, count, first)
         with when(own >= 0):
             for span in spans(counts[task()] - first - 1, lanes):
                 later = span.at(span.start + first + 1)
-                is_close = _overlap(_boxes(boxes, count, later), box) >= threshold.to(element)
+                is_close = overlap(boxes_at(boxes, count, later), box) >= threshold.to(element)
                 result[later] = select(is_close & ((result[later] == own) | (force != 0)), -1, result[later])
 
 

@@ -42,7 +42,6 @@ from rushlight.codegen import (
     select,
     spans,
     task,
-    truncating_divide,
     vector_lanes,
     when,
 )
@@ -50,7 +49,7 @@ from rushlight.kernels.cpu.convolution.geometry import grid
 from rushlight.kernels.cpu.convolution.lanes import lanes_to_rows, rows_to_lanes
 from rushlight.kernels.cpu.iteration import GRAIN, ceiling, divide, even_block
 from rushlight.kernels.cpu.tiles import cache_bytes
-from rushlight.kernels.windows import Window
+from rushlight.kernels.windows import Window, WindowAxis, average, beats, outer_and_inner
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
 
@@ -70,35 +69,6 @@ class Pooling(Record):
     planes: Field
     results: Field
     places: Field
-
-
-class _Axis:
-    """A `Window` as the kernel reads it."""
-
-    def __init__(self, pooling: Pooling, number: int, adaptive: bool) -> None:
-        fields = Pointer.at(pooling.axes, int64) + number * len(Window._fields)
-        self.size, self.outputs, self.taps, self.stride, self.padding, self.dilation = (fields[n] for n in range(6))
-        self.adaptive = adaptive
-
-    def extent(self, output: Value) -> tuple[Value, Value]:
-        """Where an output's window starts and stops, padding included."""
-        if self.adaptive:
-            stop = divide((output + 1) * self.size + self.outputs - 1, self.outputs)[0]
-            return divide(output * self.size, self.outputs)[0], stop
-        start = output * self.stride - self.padding
-        return start, start + (self.taps - 1) * self.dilation + 1
-
-    def inside(self, output: Value) -> tuple[Value, Value, Value]:
-        """The start, stop and step of a window's positions in the input."""
-        start, stop = self.extent(output)
-        first = Variable(at_least(start, 0))
-        with when((start < 0) & (self.dilation > 1)):
-            first.value = start % self.dilation
-        return first.value, at_most(stop, self.size), self.dilation
-
-    def count(self, output: Value, counts_padding: Value) -> Value:
-        (start, stop), margin = self.extent(output), self.padding * counts_padding
-        return at_most(stop, self.size + margin) - at_least(start, -margin)
 
 
 class _Tap:
@@ -153,7 +123,8 @@ class _Windows:
 
     def __init__(self, pooling: Pooling, counter: Type, walk: str, lanes: int, adaptive: bool) -> None:
         self.pooling, self.counter, self.walk, self.lanes = pooling, counter, walk, lanes
-        self.axes = [_Axis(pooling, number, adaptive) for number in range(3)]
+        fields = Pointer.at(pooling.axes, int64)
+        self.axes = [WindowAxis(fields + number * len(Window._fields), adaptive) for number in range(3)]
         self.along_width = walk not in ("channels", "planes", "single")
         self.inner = pooling.inner if walk == "channels" else constant(self.lanes if walk == "planes" else 1, int64)
 
@@ -244,7 +215,6 @@ def max_pool(
     adaptive: bool,
     index_type: Type | None,
 ) -> None:
-    """The first of equal maxima wins, and the last NaN."""
     windows = _Windows(pooling, counter, walk, lanes, adaptive)
     outputs = [result] if index_type is None else [result, indices.cast(index_type)]
     for span, values, maxima, *positions in windows.each(source, *outputs):
@@ -254,7 +224,7 @@ def max_pool(
         )
         for tap in windows.taps():
             value = tap.load(values)
-            better = (value > best.value) | (value != value)
+            better = beats(value, best.value)
             if index_type is not None:
                 where.value = select((better | (where.value < 0)) & tap.exists, tap.position, where.value)
             best.value = select(better & tap.exists, value, best.value)
@@ -310,12 +280,7 @@ def average_pool(
         total = Variable(constant(0, element, span.lanes))
         for tap in windows.taps():
             total.value += tap.load(values)
-        divisor = windows.divisor(counts_padding, override, element)
-        if element.is_float:
-            means[span] = total.value / divisor
-        else:  # the lowest integer over -1 would trap
-            negates = divisor == -1
-            means[span] = select(negates, -total.value, truncating_divide(total.value, select(negates, 1, divisor)))
+        means[span] = average(total.value, windows.divisor(counts_padding, override, element))
 
 
 @kernel
@@ -343,13 +308,9 @@ def average_pool_backward(
             tap.add(sums, share)
 
 
-def _outer_and_inner(layout: Layout, dims: int) -> tuple[int, int]:
-    return (math.prod(layout.shape[:-dims]), 1) if layout.contiguous else layout.shape[:2]  # type: ignore[return-value]
-
-
 def _walk(input: Layout, windows: Sequence[Window], counter: Type, backward: bool) -> tuple[str, int]:
     """The walk and its lanes. Across channels or planes, several vectors at a time share the cost of the loops."""
-    element, (planes, inner), width = input.dtype.element, _outer_and_inner(input, len(windows)), windows[-1]
+    element, (planes, inner), width = input.dtype.element, outer_and_inner(input, len(windows)), windows[-1]
     lanes = min(vector_lanes(element), vector_lanes(counter))
     if inner > 1:
         return "channels", max(lanes, math.gcd(inner, 32, 4 * lanes))
@@ -369,7 +330,7 @@ def _walk(input: Layout, windows: Sequence[Window], counter: Type, backward: boo
 
 def _cut(input: Layout, windows: Sequence[Window], backward: bool = False) -> tuple[int, Table, dict[str, Any]]:
     """The task count, the `Pooling`, and the parameters of the launch that the kernels share."""
-    outer, inner = _outer_and_inner(input, len(windows))
+    outer, inner = outer_and_inner(input, len(windows))
     depth, height, width = axes = [Window(1, 1)] * (3 - len(windows)) + list(windows)
     volume, unit = math.prod(each.size for each in axes), depth.outputs * height.outputs
     reach = volume + 2 * width.padding + 64 * width.stride + width.taps * width.dilation
@@ -394,8 +355,9 @@ def plan_max(input: Layout, windows: Sequence[Window], indices: Layout | None) -
     return prepare(max_pool, tasks, pooling, index_type=indices and indices.dtype.element, **fixed)
 
 
-def plan_max_backward(input: Layout, dims: int, indices: Layout) -> Run:
-    (planes, inner), volume = _outer_and_inner(input, dims), math.prod(input.shape[-dims:])
+def plan_max_backward(input: Layout, windows: Sequence[Window], indices: Layout) -> Run:
+    dims = len(windows)
+    (planes, inner), volume = outer_and_inner(input, dims), math.prod(input.shape[-dims:])
     block = even_block(planes, max(2 * GRAIN // (volume * inner), planes // 1024))
     fixed: dict[str, Any] = {
         "element": input.dtype.element,

@@ -11,10 +11,12 @@ import functools
 from rushlight.codegen import Address, Index, Pointer, Real, Reals, Type, Value, float64, fma, when
 from rushlight.codegen.gpu import gpu_kernel
 from rushlight.kernels import column_norm
+from rushlight.kernels.cuda import copy
 from rushlight.kernels.cuda.layer_norm import statistics
 from rushlight.kernels.cuda.lines import Course, Line, Lines, Place, Walk, plan_lines
 from rushlight.kernels.moments import inverse_deviation, parameter
 from rushlight.kernels.operands import divide
+from rushlight.kernels.temporaries import computed
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
@@ -114,7 +116,10 @@ def plan_backward(layout: Layout, groups: int | None, weighted: bool, measures: 
     if groups is None:
         course = _course(layout, groups)
         return plan_lines(batch_norm_backward, layout, course, [0, 3, 4], reads=2, folds=1, measures=measures)
-    # The parameters' gradients need each plane's sums, which is how the channels-last form goes about it.
     batch, channels, area = layout.shape
+    if not layout.numel:
+        fill = copy.plan(layout.new((channels,), computed(layout.dtype)), int)
+        return lambda result, weight_grad, bias_grad, *_: fill(weight_grad, 0) or fill(bias_grad, 0)
+    # The parameters' gradients need each plane's sums, which is how the channels-last form goes about it.
     pixels = layout.viewed((batch, area, channels), (channels * area, 1, area))
     return column_norm.plan_grouped_backward(pixels, groups, weighted)
