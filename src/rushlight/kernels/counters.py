@@ -21,3 +21,10 @@ def random_bits(seed: Value, position: Value) -> Value:
     bits = (bits ^ bits >> 11) * 0xAC4C1B51
     bits = (bits ^ bits >> 15) * 0x31848BAB
     return bits ^ bits >> 14
+
+
+def mixed(word: Value) -> Value:
+    """A bijection of uint64 words, in which every bit affects all the others."""
+    for _ in range(2):
+        word = (word ^ word >> 32) * 0x2545F4914F6CDD1D
+    return word ^ word >> 29

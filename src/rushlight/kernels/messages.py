@@ -6,6 +6,7 @@ another, so the kernels that evaluate messages also compute their gradients, of 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from operator import add, mul, neg, sub
 from typing import Any, Literal, TypeAlias
@@ -28,12 +29,15 @@ from rushlight.codegen import (
     truncating_divide,
     uint64,
 )
+from rushlight.runtime.layouts import Layout
 
 Expression: TypeAlias = Any
 Role: TypeAlias = Literal["source", "target", "edge"]  # what picks an operand's row
 
 # The statuses that kernels on edges report.
 ZERO_DIVISOR, UNSORTED, BAD_TARGET, BAD_SOURCE = 1, 2, 3, 4
+
+_WIDE = 32
 
 
 def _divide(dividend: Value, divisor: Value) -> Value:
@@ -129,3 +133,8 @@ def row_holding(position: Value, offsets: Pointer, rows: Value, row_weight: int)
         reached = offsets[middle] + middle * row_weight <= position
         low.value, high.value = select(reached, middle, low.value), select(reached, high.value, middle)
     return low.value
+
+
+def is_quicker_in_groups(result: Layout, roles: Sequence[Role], features: Sequence[int]) -> bool:
+    """A sum over many features is, for a result with a row per edge, since a target's row then stays in cache."""
+    return result.shape[1:] != tuple(features) and math.prod(features) >= _WIDE and "source" in roles

@@ -15,6 +15,7 @@ from rushlight.ops.addressing import Gather
 from rushlight.ops.edges import _sort_edges
 from rushlight.ops.remembering import _digest
 from rushlight.runtime import dtypes
+from rushlight.runtime.cuda import driver
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, Shape
 from rushlight.runtime.storage import Storage
@@ -47,7 +48,7 @@ def _plan_grouping(
     """A function from the sources and targets to their offsets, followed by their entries, and those two layouts.
 
     Lists are often computed anew in each call, so a grouping is found by their contents. A step keeps one only when
-    it meets the same lists twice in a row, which a sampled batch never is.
+    it meets the same lists twice in a row, which a sampled batch never is. A CUDA graph cannot ask, and always sorts.
     """
     layouts = _sort_edges.infer(sources, targets, rows=rows)
     sort = _sort_edges.lower(kernels, layouts, sources, targets, rows=rows)
@@ -55,19 +56,23 @@ def _plan_grouping(
     hashes = [(words, _digest.lower(kernels, [words], each)) for each in memories for words in [_digest.infer(each)]]
     last: Any = None, None
 
+    def afresh(*addresses: int) -> Storage:
+        made = Storage.on(targets.device, layouts[0].nbytes + layouts[1].nbytes)
+        sort(made.address, made.address + layouts[0].nbytes, *addresses)
+        return made
+
     def grouping(*addresses: int) -> Storage:
         nonlocal last
-        contents: list[Any] = [sources, targets, rows]
-        for (words, run), address in zip(hashes, addresses):
-            buffer = Storage(words.nbytes)
-            run(buffer.address, address)
-            contents.append(ctypes.string_at(buffer.address, words.nbytes))
-        found = _groupings.get(key := tuple(contents))
+        if driver.current.capture is not None:
+            return afresh(*addresses)
+        digests = Storage.on(targets.device, sum(words.nbytes for words, _ in hashes))
+        for (_, run), start, address in zip(hashes, (0, hashes[0][0].nbytes), addresses):
+            run(digests.address + start, address)
+        digests = digests.copy_on("cpu")
+        found = _groupings.get(key := (sources, targets, rows, ctypes.string_at(digests.address, digests.nbytes)))
         if found is None:
             last = last[0], None
-            found = Storage(layouts[0].nbytes + layouts[1].nbytes)
-            sort(found.address, found.address + layouts[0].nbytes, *addresses)
-            _groupings[key] = found
+            found = _groupings[key] = afresh(*addresses)
         last = key, found if key == last[0] else None
         return found
 

@@ -7,7 +7,6 @@ source, its target or its own number picks the row. Operands have one rank, and 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -25,8 +24,6 @@ Operand: TypeAlias = tuple[Tensor, Role]
 
 _LISTS = 4  # operands that come before the values: sources, targets, offsets and entries
 _OPPOSITE: dict[Role, Role] = {"source": "target", "target": "source", "edge": "edge"}
-# From this many features on, a sum over them is quicker in the groups' order, where a target's row stays in cache.
-_WIDE = 32
 
 
 class Message(Primitive):
@@ -160,12 +157,10 @@ def map_messages(
     edges: Edges, expression: Expression, operands: Sequence[Operand], dtype: dtypes.dtype | None = None,
     features: Shape | None = None, shape: Shape | None = None, grouping: tuple[Tensor, Any] | None = None,
 ) -> Tensor:  # fmt: skip
-    """`Map`. A `grouping` that is at hand is used where it helps."""
+    """`Map`. A `grouping` that is at hand is used where it helps, and spares a GPU the wait for a check."""
     primitive, read = _primitive(expression, tuple([role for _, role in operands]), None)
     features = _features(operands) if features is None else features
     shape = features if shape is None else shape
-    if grouping is None or shape == features or math.prod(features) < _WIDE or "source" not in primitive.roles:
-        grouping = None
     return primitive(
         edges.sources, edges.targets, *(grouping or (None, None)), *[operands[number][0] for number in read],
         rows=(edges.source_rows, edges.target_rows), features=features, shape=shape,
@@ -201,8 +196,10 @@ class Softmax(Map):
     def gradient(self, call: Call, grad: Tensor, *, rows: tuple[int, int], **_: Any) -> Gradients:
         edges = Edges(None, call.operands[1], *rows)
         operands: list[Operand] = [(call.results[0], "edge"), (grad, "edge")]
-        means = fold_messages(edges, ("mul", 0, 1), operands, dtype=_computed(grad.dtype))
-        return *[None] * _LISTS, map_messages(edges, ("mul", 0, ("sub", 1, 2)), [*operands, (means, "target")])
+        grouping = edges.grouped()
+        means = fold_messages(edges, ("mul", 0, 1), operands, dtype=_computed(grad.dtype), grouping=grouping)
+        operands.append((means, "target"))
+        return *[None] * _LISTS, map_messages(edges, ("mul", 0, ("sub", 1, 2)), operands, grouping=grouping)
 
 
 _SHIFTED = ("exp", ("sub", 0, 1))
@@ -223,9 +220,10 @@ def grouped_softmax(scores: Tensor, targets: Tensor, rows: int, logarithm: bool 
     operands: list[Operand] = [(scores if logarithm else plain, "edge"), (peaks, "target")]
     totals = fold_messages(edges, _SHIFTED, operands, dtype=_computed(scores.dtype), grouping=grouping)
     if logarithm:  # a total is at least one, unless its row is empty
-        return map_messages(edges, ("sub", ("sub", 0, 1), 2), [*operands, (totals.clamp(min=1).log(), "target")])
+        operands.append((totals.clamp(min=1).log(), "target"))
+        return map_messages(edges, ("sub", ("sub", 0, 1), 2), operands, grouping=grouping)
     features = scores._layout.shape[1:]
     return _softmax(
-        None, targets, None, None, scores, peaks, totals, rows=(0, rows), features=features, shape=features,
+        None, targets, *grouping, scores, peaks, totals, rows=(0, rows), features=features, shape=features,
         dtype=scores.dtype,
     )  # fmt: skip

@@ -15,6 +15,7 @@ from rushlight.core.tensor import Tensor, wrap
 from rushlight.kernels import Kernels
 from rushlight.ops.exchange import is_array
 from rushlight.runtime import dtypes
+from rushlight.runtime.cuda import driver
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
@@ -87,7 +88,7 @@ def remembered(compute: Callable[..., Result], *arguments: Any) -> Result:
     The other arguments are hashable. The result is shared, so nobody may write to it, and it must not refer to the
     tensors, or they would never die.
     """
-    if intercepted and _is_traced():
+    if (intercepted and _is_traced()) or driver.current.capture is not None:
         return compute(*arguments)
     holders, stamps, described = [], [], [compute, *arguments]
     for number, argument in enumerate(arguments, 1):

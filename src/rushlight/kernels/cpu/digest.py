@@ -16,7 +16,6 @@ from rushlight.codegen import (
     Indices,
     Span,
     Table,
-    Value,
     Variable,
     at_most,
     blocks,
@@ -31,6 +30,7 @@ from rushlight.codegen import (
     vector_lanes,
     when,
 )
+from rushlight.kernels.counters import mixed
 from rushlight.kernels.cpu.iteration import ceiling
 from rushlight.runtime.launch import Run, prepare
 from rushlight.runtime.layouts import Layout
@@ -38,12 +38,6 @@ from rushlight.runtime.layouts import Layout
 _BLOCK_WORDS = 512
 _BLOCK_BYTES = 8 * _BLOCK_WORDS
 _LOW = (1 << 32) - 1
-
-
-def _mixed(word: Value) -> Value:
-    for _ in range(2):
-        word = (word ^ word >> 32) * 0x2545F4914F6CDD1D
-    return word ^ word >> 29
 
 
 @kernel
@@ -64,7 +58,7 @@ def hash_bytes(size: Index, share: Index, keys: Indices, digests: Indices, memor
                 key = keys[Span(word + number * _BLOCK_WORDS, lanes)]
                 total.value += (data + key & _LOW) * ((data >> 32) + (key >> 32) & _LOW)
         for state, total in zip(states, sums):
-            state.value = _mixed(state.value + lane_sum(total.value))
+            state.value = mixed(state.value + lane_sum(total.value))
     for number, state in enumerate(states):
         digests[2 * task() + number] = state.value
 

@@ -50,6 +50,7 @@ from rushlight.kernels.messages import (
     empty_total,
     evaluate,
     finished,
+    is_quicker_in_groups,
     row_holding,
     total_type,
 )
@@ -324,7 +325,8 @@ def plan_map(
     result: Layout, lists: Sequence[Any], values: Sequence[Layout], expression: Expression, roles: tuple[Role, ...],
     features: Sequence[int], source_rows: int, target_rows: int,
 ) -> Run:  # fmt: skip
-    """Like `plan_fold`, for a result with a row per edge. With entries, edges are visited in their groups' order."""
+    """Like `plan_fold`, for a result with a row per edge. Entries are used where their order helps."""
+    lists = lists if is_quicker_in_groups(result, roles, features) else [*lists[:3], None]
     sources, targets, edges = *lists[:2], result.shape[0]
     readable = [_readable(each, features) for each in values]
     recipe, work, _, outer = _prepared(result, lists, readable, expression, roles, features, edges, target_rows)
