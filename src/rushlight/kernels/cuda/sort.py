@@ -218,7 +218,7 @@ def _plan_passes(source: Layout, ranks: range, bits: range, flip: int, row_step:
     is_radix, passes = length > _TILE and ranks.stop > _TILE // 4, list[tuple[Run, int]]()
     for shift in itertools.count(bits.start, _DIGIT_BITS):
         tiles, padded = ceiling(length, _TILE), power_of_two(length, _TILE)
-        if is_last := shift + _DIGIT_BITS >= bits.stop if is_radix else tiles == 1:
+        if is_last := shift + _DIGIT_BITS >= bits.stop if is_radix else tiles <= 1:
             first, stop, kept = ranks.start, ranks.stop, len(ranks)
         elif is_radix:
             first, stop, kept = 0, length, length
