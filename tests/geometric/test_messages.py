@@ -181,6 +181,7 @@ def test_wide_entries(monkeypatch, random):
     plans.clear()
 
 
+@pytest.mark.host
 def test_rows_past_four_billion_elements(tmp_path):
     memory = np.memmap(tmp_path / "holes", np.int8, "w+", shape=(5 << 10, 1 << 20))
     memory[[0, 2100, 5119], :3] = [[1], [2], [4]]
@@ -189,6 +190,7 @@ def test_rows_past_four_billion_elements(tmp_path):
     assert geometric.send_uv(x, x, tensor([5119]), tensor([2100])).tolist() == [[6] * 3]
 
 
+@pytest.mark.host
 def test_edges_are_sorted_once_until_they_are_written(sorts):
     x, edges = tensor([1.0, 10, 100], requires_grad=True), tensor([[0, 1], [2, 2]])
     for _ in range(3):
@@ -200,6 +202,7 @@ def test_edges_are_sorted_once_until_they_are_written(sorts):
         assert geometric.send_u_recv(x, edges[0], edges[1]).tolist() == expected
 
 
+@pytest.mark.host
 def test_numpy_edges_are_sorted_once_and_every_change_is_seen(sorts, random):
     edges, x = random.integers(100, size=(2, 40001)), rushlight.arange(100)
 

@@ -32,8 +32,8 @@ def assert_holds(found, expected):
 def test_conversions_agree_with_scipy(format):
     matrix = random_matrix(37, 23, 300, format)
     given = sparse.from_scipy(matrix)
-    assert given.layout is getattr(rl, f"sparse_{format}") and sparse.to_scipy(given).format == format
-    assert_holds(given, sparse.to_scipy(given))
+    assert given.layout is getattr(rl, f"sparse_{format}") and sparse.to_scipy(given.cpu()).format == format
+    assert_holds(given, sparse.to_scipy(given.cpu()))
     rows, columns = matrix.tocsr(), matrix.tocsc()
     for source in (given, tensor(matrix.toarray())):
         found = source.to_sparse_csr()

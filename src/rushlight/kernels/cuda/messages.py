@@ -94,7 +94,8 @@ class _Operands:
     def message(self, rows: dict[str, Value], offsets: Sequence[Value]) -> Value:
         recipe, types = self.recipe, [stream.type for stream in self.recipe.streams]
         starts = [rows[role] * stride + offset for role, stride, offset in zip(recipe.roles, self.row_strides, offsets)]
-        values = [port.load(*place, self.span) for port, *place in zip(self.ports, starts, self.inner_strides)]
+        places = zip(self.ports, starts, self.inner_strides)
+        values = [port.load(start, stride, self.span) for port, start, stride in places]
         return evaluate(recipe.expression, [each.to(types[-1]) for each in values], types)
 
 

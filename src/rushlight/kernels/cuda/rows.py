@@ -12,6 +12,8 @@ from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Axis, Layout
 from rushlight.runtime.storage import Storage
 
+_ONE_BY_ONE = 128  # entries of a row. It is low because most batches have a token that is very common
+
 
 @gpu_kernel
 def find_keys(
@@ -43,7 +45,7 @@ def plan(total: Layout, table: Layout, targets: Layout, chosen: bool, weighted: 
         element=keys.dtype.element,
         chosen=chosen,
     )
-    fold = runs.plan(total, table, keys, *loops, rows, width, "add", chosen=chosen, weighted=weighted)
+    fold = runs.plan(total, table, keys, *loops, rows, width, "add", _ONE_BY_ONE, chosen, weighted)
 
     def run(total: int, table: int, targets: int, sources: int | None, weights: int | None) -> int | None:
         buffer = Storage.on(keys.device, keys.nbytes)

@@ -172,7 +172,7 @@ def _plan_level(
 
 def plan(
     target: Layout, values: Described, keys: Layout, entries: Sequence[Axis], features: Sequence[Axis], slots: int,
-    unit: int, combine: str, reach: int = CHUNK, chosen: bool = False, weighted: bool = False,
+    unit: int, combine: str, reach: int, chosen: bool = False, weighted: bool = False,
 ) -> Run:  # fmt: skip
     """Combine each entry's values into the target at `key * unit`, unless its key is `slots`.
 
