@@ -8,7 +8,7 @@ Both relate an `indexed` tensor to `values` (a gather's result, a scatter's sour
 
 So `index_select(x[a, b, c], 1, i[n])` has axes (0, None, 2) and start 1, and `gather(x[a, b], 1, i[a, n])` has
 axes (0, None) and start 0. With `wraps`, negative indices count from the end. `error` is the exception type for an
-index out of range.
+index out of range. `checked=True` says that the indices are known to be in range, so nothing need wait to hear it.
 """
 
 from __future__ import annotations
@@ -65,7 +65,9 @@ def _aligned(
 def _plan_check(kernels: Kernels, indexed: Layout, indices: Sequence[Layout], attributes: dict[str, Any]) -> Run:
     covered = broadcast_shapes(*(each.shape for each in indices))
     extents = [(size, 0) for axis, size in zip(attributes["axes"], indexed.shape) if axis is None]
-    return nothing if 0 in covered else kernels.index.plan_check(covered, indices, extents, attributes["wraps"])
+    if 0 in covered or attributes.get("checked"):
+        return nothing
+    return kernels.index.plan_check(covered, indices, extents, attributes["wraps"])
 
 
 class Addressing(Primitive):
@@ -103,10 +105,10 @@ class Gather(Addressing):
         self, kernels: Kernels, outputs: Any, indexed: Layout, *indices: Layout, axes: Axes, start: int, **rest: Any
     ) -> Run:
         aligned = _aligned(indexed, indices, outputs[0].shape, axes, start)
-        return kernels.index.plan_gather(outputs[0], *aligned, rest["wraps"])
+        return kernels.index.plan_gather(outputs[0], *aligned, rest["wraps"], rest.get("checked", False))
 
     def gradient(self, call: Call, grad: Tensor, **attributes: Any) -> Gradients:
-        total = convert(0, layout=call.layouts[0].like())
+        total, attributes["checked"] = convert(0, layout=call.layouts[0].like()), True
         return (scatter_at(total, grad, *call.operands[1:], combine="add", **attributes, out=total),)
 
 
@@ -163,7 +165,7 @@ class Scatter(Addressing):
     def gradient(self, call: Call, grad: Tensor, *, combine: str, **attributes: Any) -> Gradients:
         if combine not in ("assign", "add"):
             raise NotImplementedError(f"the derivative of a scatter that combines by {combine} is not implemented")
-        indices, for_indexed = call.operands[2:], grad
+        indices, for_indexed, attributes["checked"] = call.operands[2:], grad, True
         if call.needs[0] and combine == "assign":
             for_indexed = scatter_at(grad, 0, *indices, combine="assign", **attributes)
         return for_indexed, gather_at(grad, *indices, **attributes) if call.needs[1] else None
@@ -196,4 +198,6 @@ def spread(grad: Tensor, indices: Tensor, dim: int, like: Layout, combine: str =
     if not like.ndim:
         return grad
     total = convert(0, layout=like.like())
-    return scatter_at(total, grad, indices, combine=combine, **elementwise_along(dim, like.ndim), out=total)
+    return scatter_at(
+        total, grad, indices, combine=combine, **elementwise_along(dim, like.ndim), checked=True, out=total
+    )

@@ -37,7 +37,7 @@ class Product(Scatter):
         return range(3)
 
     def gradient(self, call: Call, grad: Tensor, *, combine: str, **where: Any) -> Gradients:
-        start, values, index = call.operands
+        (start, values, index), where["checked"] = call.operands, True
         slots = arange(start.numel(), device=start.device)
         groups = cat([slots, gather_at(slots.view(start.shape), index, **where).view(-1)])
         others = _products_of_others(cat([start.reshape(-1), values.reshape(-1)]), groups)
@@ -50,7 +50,7 @@ class Extreme(Scatter):
         return range(-1, 3)
 
     def gradient(self, call: Call, grad: Tensor, *, combine: str, **where: Any) -> Gradients:
-        (start, values, index), result = call.operands, call.results[0].detach()
+        (start, values, index), result, where["checked"] = call.operands, call.results[0].detach(), True
         own = (start == result) | (start != start)
         scattered = (values == gather_at(result, index, **where)) | (values != values)
         share = grad / scatter_at(own.long(), scattered.long(), index, combine="add", **where)
@@ -75,8 +75,8 @@ def _reduced(input: Tensor, values: Tensor, index: Tensor, where: dict[str, Any]
         start = scatter_at(start, neutral, index, combine="assign", **where)
     result = _PRIMITIVES[combine](start, values, index, combine=combine, **where)
     if reduce == "mean":
-        counts = scatter_at(start.new_full(start.shape, int(own), dtype=dtypes.int64), 1, index, combine="add", **where)
-        counts = counts.clamp(min=1)
+        counts = start.new_full(start.shape, int(own), dtype=dtypes.int64)
+        counts = scatter_at(counts, 1, index, combine="add", **where, checked=True).clamp(min=1)
         result = result / counts if input.dtype.kind >= dtypes.FLOATING else (result // counts).to(input.dtype)
     return result if input.ndim else result.view(())
 

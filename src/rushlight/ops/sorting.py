@@ -56,7 +56,7 @@ def ordering(input: Tensor, dim: int, rank: int, descending: bool = False, last:
 
 def picked(input: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> tuple[Tensor, Tensor]:
     ndim = input._layout.ndim
-    values = gather_at(input, indices, **elementwise_along(dim, ndim)) if ndim else input.clone()
+    values = gather_at(input, indices, **elementwise_along(dim, ndim), checked=True) if ndim else input.clone()
     return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
 
 

@@ -182,9 +182,17 @@ def _flattened(extents: Sequence[tuple[int, int]]) -> Table:
 
 
 def plan_gather(
-    values: Layout, indexed: Layout, indices: Sequence[Layout], extents: Sequence[tuple[int, int]], wraps: bool
+    values: Layout,
+    indexed: Layout,
+    indices: Sequence[Layout],
+    extents: Sequence[tuple[int, int]],
+    wraps: bool,
+    checked: bool,
 ) -> Run:
-    """All the layouts broadcast to the values' shape. `extents` gives the size and stride that each index addresses."""
+    """All the layouts broadcast to the values' shape. `extents` gives the size and stride that each index addresses.
+
+    Indices that were `checked` need not be reported on, but here that costs nothing.
+    """
     axes, streams = _walk(values.shape, [values, indexed, *indices], 1)
     return prepare(gather, *tile(axes, grain=GRAIN // 2), _flattened(extents), streams=streams, wraps=wraps)
 

@@ -17,6 +17,7 @@ from rushlight.codegen import (
     Span,
     Type,
     Value,
+    Variable,
     boolean,
     constant,
     int32,
@@ -65,16 +66,26 @@ class _Operands:
 
 @gpu_kernel
 def gather(
-    size: Index, arguments: Arguments, *, streams: tuple[Stream, ...], ranks: tuple[int], wraps: bool, lanes: int
+    size: Index,
+    arguments: Arguments,
+    *,
+    streams: tuple[Stream, ...],
+    ranks: tuple[int],
+    wraps: bool,
+    reports: bool,
+    lanes: int,
 ) -> None:
     axes, operands = Axes(arguments, ranks[0], len(streams)), _Operands(arguments, streams, len(streams) - 2, wraps)
     (values, indexed, *_), strides, span = operands.ports, axes.strides[0], Span(0, lanes)
     with when(grid_thread() * lanes < size):
         offsets = axes.offsets(grid_thread() * lanes)
         offset, valid = operands.located(offsets)
-        report(~valid)
+        found = Variable(constant(0, streams[0].type, lanes))
         with when(valid):
-            values.store(offsets[0], strides[0], span, indexed.load(offsets[1] + offset, strides[1], span))
+            found.value = indexed.load(offsets[1] + offset, strides[1], span)
+        values.store(offsets[0], strides[0], span, found.value)
+        if reports:
+            report(~valid)
 
 
 @gpu_kernel
@@ -189,12 +200,14 @@ def _plan_moves(
     return by_alignment(planner, 1 if inner.size % lanes else lanes, streams)
 
 
-def plan_gather(values: Layout, indexed: Layout, indices: Sequence[Layout], extents: Extents, wraps: bool) -> Run:
+def plan_gather(
+    values: Layout, indexed: Layout, indices: Sequence[Layout], extents: Extents, wraps: bool, checked: bool
+) -> Run:
     """All the layouts broadcast to the values' shape. `extents` gives the size and stride that each index addresses."""
     operands = [as_bits(values), as_bits(indexed), *indices]
     axes = collapse(values.shape, _strides(values.shape, operands), values.order())
     jumps = [*axes[1:], *(Axis(size, (0, stride)) for size, stride in extents)]
-    return _plan_moves(gather, [values.numel], operands, [axes], extents, jumps, wraps=wraps)
+    return _plan_moves(gather, [values.numel], operands, [axes], extents, jumps, wraps=wraps, reports=not checked)
 
 
 def plan_check(shape: Sequence[int], indices: Sequence[Layout], extents: Extents, wraps: bool) -> Run:
