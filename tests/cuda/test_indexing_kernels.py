@@ -234,3 +234,21 @@ def test_edges_are_sorted_again_after_each_kind_of_write():
     check(geometric.send_u_recv(x, *edges), [0, 0, 2])
     transfers.copy(edges.device.index, None, ones.nbytes, address, ones.ctypes.data)
     check(geometric.send_u_recv(x, *edges), [0, 0, 20])
+
+
+def test_a_replayed_graph_sees_new_indices_and_survives_bad_ones(random):
+    x, index = gpu(np.arange(9.0)), gpu(random.integers(9, size=2100))
+
+    def work():
+        return geometric.send_u_recv(x, index, index), x.new_zeros(9).index_add_(0, index, x[index])
+
+    work()
+    with rl.cuda.graph(graph := rl.cuda.CUDAGraph()):
+        results = work()
+    index[5] = 1 << 40
+    with pytest.raises(RuntimeError):
+        graph.replay()
+    index.copy_(gpu(new := random.integers(9, size=2100)))
+    graph.replay()
+    for each in results:
+        check(each, np.bincount(new, new))

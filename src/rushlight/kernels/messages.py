@@ -138,3 +138,9 @@ def row_holding(position: Value, offsets: Pointer, rows: Value, row_weight: int)
 def is_quicker_in_groups(result: Layout, roles: Sequence[Role], features: Sequence[int]) -> bool:
     """A sum over many features is, for a result with a row per edge, since a target's row then stays in cache."""
     return result.shape[1:] != tuple(features) and math.prod(features) >= _WIDE and "source" in roles
+
+
+def in_readable_form(operand: Layout, features: Sequence[int]) -> Layout:
+    """The operand, or a packed copy if its innermost features are neither neighbours nor all one."""
+    strides = [stride for stride, size in zip(operand.strides_for(operand.shape)[1:], features) if size != 1]
+    return operand.new(operand.shape) if strides and strides[-1] > 1 else operand

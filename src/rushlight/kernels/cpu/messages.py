@@ -50,6 +50,7 @@ from rushlight.kernels.messages import (
     empty_total,
     evaluate,
     finished,
+    in_readable_form,
     is_quicker_in_groups,
     row_holding,
     total_type,
@@ -267,12 +268,6 @@ def map_edges(
                 into[span] = total.value
 
 
-def _readable(operand: Layout, features: Sequence[int]) -> Layout:
-    """The operand, or a packed copy if its innermost features are neither neighbours nor all one."""
-    strides = [stride for stride, size in zip(operand.strides_for(operand.shape)[1:], features) if size != 1]
-    return operand.new(operand.shape) if strides and strides[-1] > 1 else operand
-
-
 def _prepared(
     result: Layout, grouping: Sequence[Any], values: Sequence[Layout], expression: Expression, roles: tuple[Role, ...],
     features: Sequence[int], edges: int, rows: int,
@@ -299,7 +294,7 @@ def plan_fold(
 ) -> Run:  # fmt: skip
     """`lists` are the sources, targets, offsets and entries. The run takes the result, those four and the values."""
     (rows, *features), edges, element = result.shape, lists[1].numel, result.dtype.element
-    readable = [_readable(each, features) for each in values]
+    readable = [in_readable_form(each, features) for each in values]
     recipe, work, inner, outer = _prepared(result, lists, readable, expression, roles, features, edges, rows)
     tiles = ceiling(ceiling(inner.size, recipe.lanes), _MOST_VECTORS)
     vectors, stretches = ceiling(ceiling(inner.size, recipe.lanes), tiles), ceiling(rows + edges, _STRETCH)
@@ -328,7 +323,7 @@ def plan_map(
     """Like `plan_fold`, for a result with a row per edge. Entries are used where their order helps."""
     lists = lists if is_quicker_in_groups(result, roles, features) else [*lists[:3], None]
     sources, targets, edges = *lists[:2], result.shape[0]
-    readable = [_readable(each, features) for each in values]
+    readable = [in_readable_form(each, features) for each in values]
     recipe, work, _, outer = _prepared(result, lists, readable, expression, roles, features, edges, target_rows)
     block = ceiling(4 * GRAIN, math.prod(features) + 8)
     ends = Ends(

@@ -48,11 +48,13 @@ from rushlight.kernels.messages import (
     empty_total,
     evaluate,
     finished,
+    in_readable_form,
     is_quicker_in_groups,
     row_holding,
     total_type,
 )
 from rushlight.kernels.operands import Port, Stream, ceiling, divide
+from rushlight.kernels.temporaries import through_copies
 from rushlight.runtime.cuda.launch import prepare
 from rushlight.runtime.launch import Run, nothing
 from rushlight.runtime.layouts import Axis, Layout, collapse
@@ -234,7 +236,8 @@ def plan_fold(
 ) -> Run:  # fmt: skip
     """`lists` are the sources, targets, offsets and entries. The run takes the result, those four and the values."""
     (rows, *features), edges, device = result.shape, lists[1].numel, result.device
-    axes, width = _loops(result, values, features, range(len(features))), math.prod(features)
+    readable = [in_readable_form(each, features) for each in values]
+    axes, width = _loops(result, readable, features, range(len(features))), math.prod(features)
     type, pieces, groups = total_type(result.dtype.element, fold), ceiling(edges, _PIECE), ceiling(edges, _PIECE**2)
 
     def planner(recipe: Recipe, words: list[int]) -> Run:
@@ -259,7 +262,8 @@ def plan_fold(
 
         return run
 
-    return _by_recipe(planner, result, lists[3], values, expression, roles, [axes], axes[0])
+    run = _by_recipe(planner, result, lists[3], readable, expression, roles, [axes], axes[0])
+    return through_copies(run, [result, *lists, *values], [result, *lists, *readable])
 
 
 def plan_map(
@@ -267,9 +271,9 @@ def plan_map(
     features: Sequence[int], source_rows: int, target_rows: int,
 ) -> Run:  # fmt: skip
     """Like `plan_fold`, for a result with a row per edge. Lists that have offsets were checked when those were made."""
-    sources, targets, offsets, entries = lists
+    (sources, targets, offsets, entries), readable = lists, [in_readable_form(each, features) for each in values]
     kept = [dim for dim, size in enumerate(features) if size == result.shape[1 + dim]]
-    loops = [_loops(result, values, features, dims) for dims in (kept, sorted({*range(len(features))} - {*kept}))]
+    loops = [_loops(result, readable, features, dims) for dims in (kept, sorted({*range(len(features))} - {*kept}))]
     width, summed = (math.prod(axis.size for axis in each) for each in loops)
     along_kept = next((dim in kept for dim in reversed(range(len(features))) if features[dim] != 1), True)
     ends, blame = Lists.of(sources, targets, source_rows, target_rows), plan_blame(targets, target_rows)
@@ -287,5 +291,6 @@ def plan_map(
         return prepare(map_edges, result.device, blocks, ends, width, summed, team, *words, recipe=recipe, **fixed)
 
     entries = entries if is_quicker_in_groups(result, roles, features) else None
-    run = _by_recipe(planner, result, entries, values, expression, roles, loops, loops[not along_kept][0])
+    run = _by_recipe(planner, result, entries, readable, expression, roles, loops, loops[not along_kept][0])
+    run = through_copies(run, [result, *lists, *values], [result, *lists, *readable])
     return lambda *arguments: blame(arguments[2]) if (status := run(*arguments)) == BAD_TARGET else status
