@@ -58,6 +58,7 @@ def on_gpu(request, monkeypatch):
     if not request.config.getoption("--gpu"):
         yield
         return
+    monkeypatch.setattr(rl.backends.cudnn, "allow_tf32", False)  # the tests expect float32's precision
     if TESTS / "cuda" not in request.path.parents:
         from_numpy, numpy, array = rl.from_numpy, rl.Tensor.numpy, rl.Tensor.__array__
         monkeypatch.setattr(rl, "from_numpy", _for_tests(lambda data: from_numpy(data).cuda(), from_numpy))

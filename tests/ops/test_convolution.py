@@ -145,6 +145,7 @@ WINOGRAD = [
 ]
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("format", [rl.contiguous_format, rl.channels_last], ids=str)
 @pytest.mark.parametrize(("shape", "filters", "padding", "groups"), WINOGRAD)
 def test_winograd_sizes(shape, filters, padding, groups, format):
@@ -168,6 +169,7 @@ SCHEMES = [
 ]
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("format", [rl.contiguous_format, rl.channels_last], ids=str)
 @pytest.mark.parametrize(("size", "stride", "padding", "windows"), SCHEMES)
 def test_winograd_schemes(size, stride, padding, windows, format, monkeypatch):
@@ -189,6 +191,7 @@ def test_winograd_schemes(size, stride, padding, windows, format, monkeypatch):
     assert len(chosen) >= 6
 
 
+@pytest.mark.host
 def test_winograd_can_be_turned_off():
     random = np.random.default_rng(0)
     input, weight = (rl.tensor(random.integers(-9, 9, shape)).float() for shape in ((2, 32, 24, 24), (32, 32, 4, 4)))

@@ -13,6 +13,8 @@ from rushlight.codegen import at_least, float32
 from rushlight.kernels.cpu import convolution, epilogue
 from rushlight.kernels.formulas import Formula, Window
 
+pytestmark = pytest.mark.host
+
 # Input, weight, stride, groups, dtype.
 LAYERS = [
     ((2, 5, 19, 23), (70, 5, 3, 2), 2, 1, "float32"),

@@ -1,7 +1,8 @@
-"""CUDA is not used. Programs may set its switches, which concern only a GPU."""
+"""Switches of a GPU's matrix products and attention."""
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -46,8 +47,15 @@ matmul = _Matmul()
 
 _attention_kernels = dict.fromkeys(["flash", "mem_efficient", "math", "cudnn"], True)
 
+
+def _enable(name: str, enabled: bool) -> None:
+    """cuDNN's kernel stands for all three fused ones, and the unfused way serves wherever that does not."""
+    _attention_kernels[name] = enabled
+    switches.fused_attention = any(_attention_kernels[each] for each in ("flash", "mem_efficient", "cudnn"))
+
+
 enable_flash_sdp, enable_mem_efficient_sdp, enable_math_sdp, enable_cudnn_sdp = (
-    partial(_attention_kernels.__setitem__, name) for name in _attention_kernels
+    partial(_enable, name) for name in _attention_kernels
 )
 flash_sdp_enabled, mem_efficient_sdp_enabled, math_sdp_enabled, cudnn_sdp_enabled = (
     partial(_attention_kernels.__getitem__, name) for name in _attention_kernels
@@ -58,17 +66,17 @@ flash_sdp_enabled, mem_efficient_sdp_enabled, math_sdp_enabled, cudnn_sdp_enable
 def sdp_kernel(
     enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True, enable_cudnn: bool = True
 ) -> Iterator[None]:
-    """Say which attention kernels a GPU may use in this block."""
+    """Say which attention kernels a GPU may use in this block. With only `enable_math`, it uses no fused one."""
     outer = dict(_attention_kernels)
-    _attention_kernels.update(
-        flash=enable_flash, math=enable_math, mem_efficient=enable_mem_efficient, cudnn=enable_cudnn
-    )
+    for name, enabled in zip(outer, (enable_flash, enable_mem_efficient, enable_math, enable_cudnn)):
+        _enable(name, enabled)
     try:
         yield
     finally:
-        _attention_kernels.update(outer)
+        for name, enabled in outer.items():
+            _enable(name, enabled)
 
 
 def is_built() -> bool:
-    """False."""
-    return False
+    """Whether CuPy is installed, with which a GPU can be used."""
+    return importlib.util.find_spec("cupy") is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight.cuda import amp, comm, nccl, nvtx, random
 from rushlight.cuda.devices import (
+    current_blas_handle,
     current_device,
     device,
     device_count,

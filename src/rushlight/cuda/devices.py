@@ -54,6 +54,14 @@ def init() -> None:
     gpu_of().stream()
 
 
+def current_blas_handle() -> int:
+    """The `cublasHandle_t` of this thread and the current GPU, set to the current stream."""
+    from rushlight.runtime.cuda import cublas
+
+    launch_recorded()
+    return cublas.lend_handle(driver.gpu())
+
+
 def current_device() -> int:
     """The number of the GPU that "cuda" means in this thread."""
     return gpu_of().index

@@ -19,17 +19,19 @@ _settings: dict[str, Any] = {"deterministic": False, "warn_only": False, "intero
 
 
 class Switches:
-    """What a GPU's planners read, and `backends.cuda` and `backends.cudnn` set."""
+    """What `backends.cuda` and `backends.cudnn` set. A change of precision discards every plan.
+
+    The others only choose a kernel, and are read by each run, since programs change them around single calls.
+    """
 
     matmul_precision = "highest"
-    float16_partial_sums = bfloat16_partial_sums = True
-    fused_attention = True
-    cudnn_enabled, cudnn_benchmark, cudnn_allow_tf32 = True, False, True
+    float16_partial_sums = bfloat16_partial_sums = cudnn_allow_tf32 = True
+    fused_attention, cudnn_enabled, cudnn_benchmark, cudnn_deterministic = True, True, False, False
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_changed = getattr(self, name) != value
         super().__setattr__(name, value)
-        if is_changed and driver.is_initialised():
+        if is_changed and name.endswith(("precision", "sums", "tf32")) and driver.is_initialised():
             plans.clear()
 
 
@@ -37,7 +39,7 @@ switches = Switches()
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Ask for the same bits on every run. Every kernel gives them, whatever this is set to."""
+    """Ask for the same bits on every run. Every kernel gives them, so this only overrules `cudnn.benchmark`."""
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms expects a bool, but got {type(mode).__name__}")
     _settings.update(deterministic=mode, warn_only=warn_only)

@@ -78,6 +78,8 @@ def _plan_calls(layouts: Sequence[Layout], adds: bool, tf32: bool) -> Run:
     beta, last = factor(adds, is_double), (*[batch.size] * (batch.size > 1), compute, cublas.CUBLAS_GEMM_DEFAULT)
     multiply = cublas.library.GemmStridedBatchedEx if batch.size > 1 else cublas.library.GemmEx
 
+    cublas.handle(gpu)  # so that it is not first made while a graph is captured
+
     def run(out: int, left: int, right: int) -> None:
         handle = cublas.handle(gpu, mode).address
         multiply(handle, *first, right, *for_right, left, *for_left, beta, out, *for_out, *last)

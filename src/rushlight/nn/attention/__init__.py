@@ -6,6 +6,8 @@ import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rushlight.backends.cuda import sdp_kernel
+
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
 
@@ -22,7 +24,10 @@ class SDPBackend(enum.Enum):
 
 @contextmanager
 def sdpa_kernel(backends: list[SDPBackend] | SDPBackend, set_priority: bool = False) -> Iterator[None]:
-    """Name the implementations that this block may use. There is one here, which stands for every one of them."""
-    if not all(isinstance(each, SDPBackend) for each in (backends if isinstance(backends, list) else [backends])):
+    """Name the implementations that this block may use. With only `MATH`, a GPU uses no fused kernel."""
+    allowed = backends if isinstance(backends, list) else [backends]
+    if not all(isinstance(each, SDPBackend) for each in allowed):
         raise AssertionError(f"sdpa_kernel takes an SDPBackend or a list of them, but got {backends!r}")
-    yield
+    kinds = SDPBackend.FLASH_ATTENTION, SDPBackend.MATH, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION
+    with sdp_kernel(*(each in allowed for each in kinds)):
+        yield

@@ -5,15 +5,16 @@ from __future__ import annotations
 import collections
 import ctypes
 import functools
+import importlib
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 TYPES: dict[str, Any] = {
     "p": ctypes.c_void_p,
     "b": ctypes.c_byte,
     "i": ctypes.c_int,
-    "u": ctypes.c_uint,
     "l": ctypes.c_int64,
     "z": ctypes.c_size_t,
 }
@@ -22,17 +23,24 @@ TYPES: dict[str, Any] = {
 class LibraryError(RuntimeError):
     """A library's function has returned a status other than success."""
 
-    status = 0
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def load(name: str) -> Any:
-    """The shared library, found as CuPy finds it: in NVIDIA's wheels first."""
+    """The shared library, found as CuPy finds it. Only recent versions of that search know cuDNN's wheel."""
+    if name == "cudnn":
+        for folder in importlib.import_module("nvidia.cudnn").__path__:
+            for path in Path(folder, "lib").glob("libcudnn.so.9"):
+                # cuDNN compiles attention with NVRTC, whose wheel for CUDA 13.0 cannot find its own other half.
+                for builtins in Path(folder).parent.glob("cu13/lib/libnvrtc-builtins.so.*"):
+                    ctypes.CDLL(str(builtins))
+                return ctypes.CDLL(str(path))
+        raise ImportError('cuDNN 9 was not found: install rushlight with its "cuda" extra')
     from cuda import pathfinder
 
-    try:
-        return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
-    except pathfinder.DynamicLibNotFoundError as error:
-        raise RuntimeError(f'lib{name} was not found: install rushlight with its "cuda" extra') from error
+    return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
 
 
 class Library:
@@ -60,9 +68,7 @@ class Library:
 
         def call(*arguments: Any) -> None:
             if status := function(*arguments):
-                error = LibraryError(f"{self.name}{name} failed: {self._explain(status)}")
-                error.status = status
-                raise error
+                raise LibraryError(f"{self.name}{name} failed: {self._explain(status)}", status)
 
         setattr(self, name, call)
         return call

@@ -1,0 +1,89 @@
+"""The bindings against NVIDIA's headers and libraries, as far as those go without a GPU. Absent wheels skip."""
+
+import ctypes
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rushlight.runtime.cuda import cublas, cudnn
+
+LETTERS = {"int": "i", "int64_t": "l", "long long int": "l", "size_t": "z"}
+POINTERS = r"\*|Handle_t|Descriptor_t|Stream_t"
+
+
+def installed(package, name):
+    found = [path for folder in pytest.importorskip(f"nvidia.{package}").__path__ for path in Path(folder).glob(name)]
+    return found[0] if found else pytest.skip(f"{name} is not installed")
+
+
+def header(package, *names):
+    text = "".join(installed(package, f"include/{name}").read_text() for name in names)
+    return re.sub(r"/\*.*?\*/|//[^\n]*|CUDNN_DEPRECATED_ENUM", "", text, flags=re.DOTALL)
+
+
+def enumerators(text):
+    return {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\s*[,}]", text)}
+
+
+@pytest.mark.parametrize(
+    ("library", "package", "name", "binary"),
+    [
+        (cublas.library, "cu13", "cublas_api.h", "libcublas.so.13"),
+        (cudnn.library, "cudnn", "cudnn_graph.h", "libcudnn.so.9"),
+    ],
+    ids=["cublas", "cudnn"],
+)
+def test_prototypes(library, package, name, binary):
+    text, loaded = header(package, name), ctypes.CDLL(installed(package, f"lib/{binary}"))
+    for function, letters in library.prototypes.items():
+        parameters = re.search(rf"WINAPI\s+{library.name}{function}\((.*?)\)", text, re.DOTALL)[1].split(",")
+        types = [" ".join(each.split()[:-1]) for each in parameters]
+        found = ["p" if re.search(POINTERS, each) else LETTERS.get(type, "i") for each, type in zip(parameters, types)]
+        assert "".join(found) == letters, function
+        assert hasattr(loaded, library.name + function)
+
+
+@pytest.mark.parametrize(("prefix", "name"), [("CUBLAS_", "cublas_api.h"), ("CUDA_R_", "library_types.h")])
+def test_cublas_constants(prefix, name):
+    ours = {name: value for name, value in vars(cublas).items() if name.startswith(prefix)}
+    assert ours and ours.items() <= enumerators(header("cu13", name)).items()
+
+
+def test_cudnn_constants():
+    ours, prefixes = {}, {
+        "DATA_TYPE": "DATA_", "CONVOLUTION_MODE": "", "POINTWISE_MODE": "POINTWISE_",
+        "REDUCTION_OPERATOR_TYPE": "REDUCE_TENSOR_",
+    }  # fmt: skip
+    for type, (number, members) in cudnn.TYPES.items():
+        ours[f"CUDNN_TYPE_{type}"] = number
+        if isinstance(members, dict):
+            ours |= {f"CUDNN_{prefixes.get(type, type + '_')}{name}": value for name, value in members.items()}
+    for kind, (number, attributes) in cudnn.KINDS.items():
+        ours[f"CUDNN_BACKEND_{kind}_DESCRIPTOR"], prefix = number, f"CUDNN_ATTR_{kind.replace('BACKWARD', 'BWD')}"
+        ours |= {f"{prefix}_{name.upper()}": value for name, (value, _) in attributes.items()}
+    theirs = enumerators(header("cudnn", "cudnn_graph.h"))
+    assert ours == {name: theirs.get(name) for name in ours}
+
+
+def refused(*arguments):
+    command = [sys.executable, Path(__file__).with_name("plan_without_gpu.py"), *arguments]
+    offers = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert offers
+    return [name for name, is_offered in offers.items() if not is_offered]
+
+
+def test_cudnn_plans_our_convolutions_for_an_h100():
+    installed("cudnn", "lib/libcudnn.so.9")
+    assert refused("convolution") == []
+
+
+def test_cudnn_knows_our_attention_graphs(tmp_path):
+    installed("cu13", "lib/libnvrtc.so.13")
+    names = set(re.findall(rb"\0(cu[A-Z]\w+)(?=\0)", installed("cudnn", "lib/libcudnn_graph.so.9").read_bytes()))
+    source, driver = b"".join(b"int %s() { return 34; }" % name for name in names), tmp_path / "libcuda.so.1"  # a stub
+    subprocess.run(["cc", "-shared", "-Wl,-soname,libcuda.so.1", "-xc", "-", "-o", driver], input=source, check=True)
+    assert refused("attention", driver) == []
