@@ -4,7 +4,6 @@ import emulated_kernels
 import emulated_libraries
 
 from cupy import cuda
-from cupy._core import ndarray as ndarray
 from rushlight.codegen import nvptx
 from rushlight.runtime.cuda import libraries
 

@@ -36,12 +36,6 @@ class PooledMemory:
             self._idle.sort()
 
 
-class UnownedMemory:
-    def __init__(self, ptr, size, owner, device_id=-1):
-        assert not size or gpus.device_of(ptr) == device_id
-        self.ptr, self.size, self.device_id = ptr, size, device_id
-
-
 class MemoryPointer:
     def __init__(self, mem, offset):
         self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
