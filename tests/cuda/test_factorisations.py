@@ -183,3 +183,30 @@ def test_the_libraries_follow_the_current_gpu_and_stream():
         check(function(a.to(device)), function(a))
         with rl.cuda.stream(rl.cuda.Stream()):
             agree(function, a)
+
+
+def test_a_graph_holds_a_transform_and_refuses_cusolver():
+    from rushlight.runtime.cuda import cufft
+
+    a, graph = drawn(70, 70).cuda(), rl.cuda.CUDAGraph()
+    rl.fft.rfft2(a), linalg.lu_factor_ex(a)
+    with rl.cuda.graph(graph):
+        spectrum = rl.fft.rfft2(a)
+        with pytest.raises(RuntimeError, match="CUDA graph"):
+            linalg.lu_factor_ex(a)
+    cufft.transform.cache_clear()
+    a += 1
+    graph.replay()
+    check(spectrum, np.fft.rfft2(a.cpu().numpy()))
+
+
+@pytest.mark.parametrize("size", [5, 70])
+def test_compiled_again_and_again(size):
+    def program(a):
+        lower = linalg.cholesky_ex(a @ a.mT + rl.eye(size, device=a.device)).L
+        return rl.fft.irfft(rl.fft.rfft(linalg.solve_triangular(lower, a, upper=False)) * 2, size)
+
+    compiled, a = rl.compile(program), drawn(size, size).cuda()
+    for _ in range(4):
+        a += 1
+        check(compiled(a), program(a.cpu()))

@@ -6,7 +6,6 @@ import ctypes
 import functools
 import threading
 import weakref
-from typing import Any
 
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.cuda import driver
@@ -40,7 +39,6 @@ library = Library(
     },
     lambda status: _FAILURES.get(status, f"status {status}"),
 )
-_used_by_graph: weakref.WeakKeyDictionary[Any, set[Transform]] = weakref.WeakKeyDictionary()
 
 
 class Transform:
@@ -66,7 +64,7 @@ class Transform:
 
     def __call__(self, target: int, source: int, inverse: bool) -> None:
         if driver.current.capture is not None:
-            _used_by_graph.setdefault(driver.current.capture, set()).add(self)
+            driver.current.capture.keep(self)
         work = Storage.on(self._device, max(self._work_bytes, 1))
         with self._lock:
             library.SetStream(self._handle, self._gpu.stream().ptr)
