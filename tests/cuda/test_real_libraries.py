@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from rushlight.runtime.cuda import cublas, cudnn
+from rushlight.runtime.cuda import cublas, cudnn, cufft, cusolver
 
-LETTERS = {"int": "i", "int64_t": "l", "long long int": "l", "size_t": "z"}
-POINTERS = r"\*|Handle_t|Descriptor_t|Stream_t"
+LETTERS = {"int": "i", "int64_t": "l", "long long int": "l", "size_t": "z", "signed char": "b"}
+POINTERS = r"\*|Handle_t|Descriptor_t|Stream_t|Params_t|Info_t"
 
 
 def installed(package, name):
@@ -29,6 +29,14 @@ def enumerators(text):
     return {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\s*[,}]", text)}
 
 
+def check_prototypes(library, text):
+    for function, letters in library.prototypes.items():
+        parameters = re.search(rf"API\s+{library.name}{function}\s*\((.*?)\)", text, re.DOTALL)[1].split(",")
+        types = [" ".join(each.split()[:-1]) for each in parameters]
+        found = ["p" if re.search(POINTERS, each) else LETTERS.get(type, "i") for each, type in zip(parameters, types)]
+        assert "".join(found) == letters, function
+
+
 @pytest.mark.parametrize(
     ("library", "package", "name", "binary"),
     [
@@ -39,12 +47,25 @@ def enumerators(text):
 )
 def test_prototypes(library, package, name, binary):
     text, loaded = header(package, name), ctypes.CDLL(installed(package, f"lib/{binary}"))
-    for function, letters in library.prototypes.items():
-        parameters = re.search(rf"WINAPI\s+{library.name}{function}\((.*?)\)", text, re.DOTALL)[1].split(",")
-        types = [" ".join(each.split()[:-1]) for each in parameters]
-        found = ["p" if re.search(POINTERS, each) else LETTERS.get(type, "i") for each, type in zip(parameters, types)]
-        assert "".join(found) == letters, function
+    check_prototypes(library, text)
+    for function in library.prototypes:
         assert hasattr(loaded, library.name + function)
+
+
+@pytest.mark.parametrize(
+    ("module", "prefix", "names"),
+    [
+        (cufft, "CUFFT_", ["cufft.h", "cufftXt.h"]),
+        (cusolver, "CUSOLVER_", ["cusolver_common.h", "cusolverDn.h"]),
+    ],
+    ids=["cufft", "cusolver"],
+)
+def test_prototypes_and_constants_in_headers(module, prefix, names):
+    text = header("cu13", *names)
+    check_prototypes(module.library, text)
+    theirs = dict(re.findall(r"(\w+)[ =]+(-?\d\w*)", text))
+    ours = {name: value for name, value in vars(module).items() if name.startswith(prefix)}
+    assert ours and ours == {name: int(theirs[name], 0) for name in ours}
 
 
 @pytest.mark.parametrize(("prefix", "name"), [("CUBLAS_", "cublas_api.h"), ("CUDA_R_", "library_types.h")])

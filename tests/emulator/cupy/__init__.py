@@ -13,3 +13,7 @@ libraries.load = emulated_libraries.Loaded
 
 def get_default_memory_pool():
     return cuda.memory.default_pool
+
+
+class ndarray:
+    """SciPy looks for this class in any CuPy that has been imported."""
