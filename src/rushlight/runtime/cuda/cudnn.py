@@ -165,8 +165,9 @@ class Descriptor:
 
     def members(self, name: str) -> set[str]:
         """An attribute's members, of those that `TYPES` names."""
-        room: Any = (ctypes.c_int * self._get(name, None))()
-        found = room[: self._get(name, room)] if len(room) else []
+        room = (ctypes.c_int * self._get(name, None))()
+        count = len(room) and self._get(name, room)
+        found = list(room)[:count]
         return {member for member, number in TYPES[self._attributes[name][1]][1].items() if number in found}
 
     def descriptors(self, name: str, kind: str, count: int | None = None) -> list[Descriptor]:
