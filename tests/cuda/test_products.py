@@ -10,7 +10,7 @@ from rushlight.kernels.cuda import matmul
 from rushlight.kernels.cuda.attention import chunks, fused
 from rushlight.nn.functional import scaled_dot_product_attention as attention
 from rushlight.runtime import plans
-from rushlight.runtime.cuda import cudnn_graphs
+from rushlight.runtime.cuda import cublas_lt, cudnn_graphs
 
 TOLERANCES = {rl.float64: 1e-12, rl.float32: 2e-5, rl.float16: 3e-3, rl.bfloat16: 2e-2, rl.int64: 0}
 
@@ -79,6 +79,18 @@ def test_a_stride_past_the_limit_is_copied_away(monkeypatch):
     compare(lambda a, b: a[:, :, :4] @ b, drawn(3, 5, 40), drawn(4, 3))
 
 
+@pytest.mark.parametrize("dtype", [rl.float32, rl.float16], ids=str)
+@pytest.mark.parametrize("flips", [False, True])
+@pytest.mark.parametrize(("columns", "offset", "fuses"), [(16, 0, True), (16, 1, False), (3, 0, None)])
+def test_a_bias_is_added_as_the_product_is_stored(columns, offset, fuses, flips, dtype, monkeypatch):
+    calls, call = [], cublas_lt.BiasedProduct.__call__
+    monkeypatch.setattr(cublas_lt.BiasedProduct, "__call__", lambda *given: calls.append(call(*given)))
+    rows, weight = drawn(2, 4, 24, dtype=dtype), drawn(columns, 24, dtype=dtype)
+    rows, weight = (rows[0].repeat(2, 1).T.contiguous().T, weight.T.contiguous().T) if flips else (rows, weight)
+    compare(rl.nn.functional.linear, rows, weight, drawn(20, dtype=dtype)[offset : offset + columns])
+    assert fuses in (None, bool(calls))
+
+
 def test_tf32_only_where_it_is_allowed(monkeypatch):
     left, right = drawn(128, 256), drawn(256, 128)
     expected, switches = left.cpu().double() @ right.cpu().double(), rl.backends.cuda.matmul
@@ -114,7 +126,8 @@ def test_every_library_can_be_captured():
     images, weight, heads = drawn(2, 4, 6, 6), drawn(4, 4, 3, 3), drawn(1, 1, 128, 8, dtype=rl.float16)
 
     def work():
-        return images @ images, rl.conv2d(images, weight), attention(heads, heads, heads), attention(*[images] * 3)
+        products = images @ images, rl.addmm(images[0, 0, 0], images[0, 0], images[1, 0])
+        return *products, rl.conv2d(images, weight), attention(heads, heads, heads), attention(*[images] * 3)
 
     work()
     with rl.cuda.graph(graph := rl.cuda.CUDAGraph()):

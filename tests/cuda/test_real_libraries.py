@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from rushlight.runtime.cuda import cublas, cudnn, cufft, cusolver
+from rushlight.runtime.cuda import cublas, cublas_lt, cudnn, cufft, cusolver, libraries
 
-LETTERS = {"int": "i", "int64_t": "l", "long long int": "l", "size_t": "z", "signed char": "b"}
-POINTERS = r"\*|Handle_t|Descriptor_t|Stream_t|Params_t|Info_t"
+LETTERS = {"int": "i", "int64_t": "l", "long long int": "l", "size_t": "z", "uint64_t": "z", "signed char": "b"}
+POINTERS = r"\*|\[\]|(Handle|Descriptor|Stream|Params|Info|Desc|Layout|Preference)_t"
 
 
 def installed(package, name):
@@ -26,7 +26,7 @@ def header(package, *names):
 
 
 def enumerators(text):
-    return {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\s*[,}]", text)}
+    return {name: int(value, 0) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+|0x[\da-fA-F]+)\s*[,}]", text)}
 
 
 def check_prototypes(library, text):
@@ -41,9 +41,10 @@ def check_prototypes(library, text):
     ("library", "package", "name", "binary"),
     [
         (cublas.library, "cu13", "cublas_api.h", "libcublas.so.13"),
+        (cublas_lt.library, "cu13", "cublasLt.h", "libcublasLt.so.13"),
         (cudnn.library, "cudnn", "cudnn_graph.h", "libcudnn.so.9"),
     ],
-    ids=["cublas", "cudnn"],
+    ids=["cublas", "cublasLt", "cudnn"],
 )
 def test_prototypes(library, package, name, binary):
     text, loaded = header(package, name), ctypes.CDLL(installed(package, f"lib/{binary}"))
@@ -68,10 +69,26 @@ def test_prototypes_and_constants_in_headers(module, prefix, names):
     assert ours and ours == {name: int(theirs[name], 0) for name in ours}
 
 
-@pytest.mark.parametrize(("prefix", "name"), [("CUBLAS_", "cublas_api.h"), ("CUDA_R_", "library_types.h")])
+@pytest.mark.parametrize(
+    ("prefix", "name"), [("CUBLAS_", "cublas_api.h"), ("CUDA_R_", "library_types.h"), ("CUBLASLT_", "cublasLt.h")]
+)
 def test_cublas_constants(prefix, name):
-    ours = {name: value for name, value in vars(cublas).items() if name.startswith(prefix)}
+    ours = {name: value for name, value in (vars(cublas) | vars(cublas_lt)).items() if name.startswith(prefix)}
     assert ours and ours.items() <= enumerators(header("cu13", name)).items()
+
+
+def test_cublas_lt_takes_our_descriptors(monkeypatch):
+    """It checks each attribute's size. Its heuristics need a GPU, so this stops where the handle is asked for."""
+    loaded = ctypes.CDLL(installed("cu13", "lib/libcublasLt.so.13"))
+    monkeypatch.setattr(libraries, "load", lambda name: loaded)
+    monkeypatch.setattr(cublas_lt, "library", libraries.Library("cublasLt", cublas_lt.library.prototypes, str))
+    monkeypatch.setattr(cublas, "handle", lambda gpu: {}["no handle"])
+    forms = (cublas.CUBLAS_OP_T, 24), (cublas.CUBLAS_OP_N, 24), (cublas.CUBLAS_OP_N, 16)
+    product = cublas_lt.BiasedProduct(None, (16, 8, 24), forms, cublas.CUDA_R_16BF, cublas.CUBLAS_COMPUTE_32F)
+    with pytest.raises(KeyError, match="no handle"):
+        product.choose(may_round=False)
+    with pytest.raises(libraries.LibraryError):
+        product.description.set(cublas_lt.CUBLASLT_MATMUL_DESC_TRANSA, ctypes.c_int64())
 
 
 def test_cudnn_constants():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from rushlight.kernels.cuda import copy, reduce
 from rushlight.kernels.formulas import SUM, Formula
 from rushlight.kernels.temporaries import computed, through_copies
 from rushlight.runtime import dtypes
-from rushlight.runtime.cuda import cublas, driver
+from rushlight.runtime.cuda import cublas, cublas_lt, driver
 from rushlight.runtime.cuda.libraries import factor
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Axis, Layout, collapse
@@ -120,6 +121,22 @@ def plan_product(out: Layout, left: Layout, right: Layout, adds: bool = False, t
     return through_copies(_plan_calls(wanted, adds, tf32), given, wanted)
 
 
+def _plan_biased(out: Layout, left: Layout, right: Layout, bias: Layout) -> cublas_lt.BiasedProduct | None:
+    """A linear layer in one kernel, which spares writing the bias all over the result and reading it back."""
+    (rows, *batches), (depth, columns) = _axes(out, left, right), right.shape[-2:]
+    forms = _form(depth, columns, *right.strides[-2:]), _form(rows.size, depth, rows.strides[1], left.strides[-1])
+    is_one_row = bias.numel == columns and bias.strides_for(out.shape)[-1] == 1
+    is_plain = all(forms) and batches[0].size == 1 and min(rows.size, columns, depth) > 1
+    if not (is_one_row and is_plain) or out.dtype is dtypes.float64:
+        return None
+    compute, mode = _arithmetic(out.dtype, switches.matmul_precision != "highest")
+    sizes, all_forms = (columns, rows.size, depth), (*forms, (cublas.CUBLAS_OP_N, columns))
+    product = cublas_lt.BiasedProduct(
+        driver.gpu(out.device.index), sizes, all_forms, cublas.DATA_TYPES[out.dtype], compute
+    )
+    return product if product.choose(may_round=mode == cublas.CUBLAS_DEFAULT_MATH) else None
+
+
 def _term(left: Value, right: Value, addend: Value | None, *, position: Value) -> Value:
     return left * right if addend is None else left * right + select(position == 0, addend, 0)
 
@@ -148,5 +165,12 @@ def plan(out: Layout, left: Layout, right: Layout, addend: Layout | None, finish
     multiply = plan_product(out, left, right, adds=addend is not None)
     if addend is None:
         return lambda out, left, right, addend: multiply(out, left, right)
-    start = copy.plan(out, addend)
-    return lambda out, left, right, addend: start(out, addend) or multiply(out, left, right)
+    biased = _plan_biased(out, left, right, addend)
+    start = functools.cache(functools.partial(copy.plan, out, addend))
+
+    def run(out: int, left: int, right: int, addend: int) -> int | None:
+        if biased and not (out | left | right | addend) % cublas_lt.ALIGNMENT:
+            return biased(right, left, out, addend)
+        return start()(out, addend) or multiply(out, left, right)
+
+    return run

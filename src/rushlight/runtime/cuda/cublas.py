@@ -53,6 +53,7 @@ class Handle:
     def __init__(self) -> None:
         self.address = result(ctypes.c_void_p, library.Create_v2)
         self.stream: Any = None
+        self.workspace: Any = None
         self.capture: Any = None
         self.mode = CUBLAS_DEFAULT_MATH
 
@@ -69,12 +70,12 @@ class Handle:
 _handles = Handles(Handle)
 
 
-def handle(gpu: driver.Gpu, mode: int = CUBLAS_DEFAULT_MATH) -> Handle:
-    """This thread's handle, on the GPU's current stream."""
+def handle(gpu: driver.Gpu, mode: int | None = None) -> Handle:
+    """This thread's handle, on the GPU's current stream, and in this math mode if one is given."""
     stream, found = gpu.stream(), _handles.get(gpu.index)
     if found.stream is not stream or found.capture is not driver.current.capture:
         found.move_to(gpu, stream)
-    if found.mode != mode:
+    if mode is not None and found.mode != mode:
         library.SetMathMode(found.address, mode)
         found.mode = mode
     return found
@@ -82,6 +83,6 @@ def handle(gpu: driver.Gpu, mode: int = CUBLAS_DEFAULT_MATH) -> Handle:
 
 def lend_handle(gpu: driver.Gpu) -> int:
     """The address of `handle`, for a caller who may change its stream or its mode."""
-    found = handle(gpu)
+    found = handle(gpu, CUBLAS_DEFAULT_MATH)
     found.stream, found.mode = None, -1
     return found.address

@@ -146,7 +146,8 @@ class Descriptor:
         attribute, type_name = self._attributes[name]
         type, element = TYPES[type_name]
         if isinstance(element, dict):
-            element, values = ctypes.c_int, [element[each] for each in values]
+            values = [element[each] for each in values]
+            element = ctypes.c_int
         elif type_name == "BACKEND_DESCRIPTOR":
             values = [each.address for each in values]
         library.BackendSetAttribute(self.address, attribute, type, len(values), (element * len(values))(*values))
