@@ -78,7 +78,7 @@ def to_scipy(input: Tensor) -> Any:
         )
     if input.requires_grad:
         raise RuntimeError("the tensor requires gradients: detach() it first")
-    copy, shape = input.clone(), tuple(input.shape)
+    copy, shape = input.cpu().clone(), tuple(input.shape)
     values, first = copy._values().numpy(), index_tensor(copy, copy.layout, 0).numpy()
     if input.is_sparse:
         return scipy.sparse.coo_array((values, tuple(first)), shape)

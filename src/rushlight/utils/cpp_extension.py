@@ -88,7 +88,7 @@ def CppExtension(name: str, sources: Iterable[_File], *args: Any, **kwargs: Any)
 
 
 def CUDAExtension(name: str, sources: Iterable[_File], *args: Any, **kwargs: Any) -> NoReturn:
-    """Raises, since rushlight has no CUDA device."""
+    """Raises, since an extension takes only tensors on the CPU."""
     requirements.refuse_device(name)
 
 

@@ -94,7 +94,7 @@ def from_array(array: Any) -> Tensor:
 
 def to_array(tensor: Tensor) -> np.ndarray:
     raw = tensor.detach().clone(memory_format=rushlight.contiguous_format).view(-1).view(rushlight.uint8)
-    return raw.numpy().view(tensor.dtype.name).reshape(tuple(tensor.shape))
+    return raw.cpu().numpy().view(tensor.dtype.name).reshape(tuple(tensor.shape))
 
 
 def _with_data(proto: onnx.TensorProto, path: str) -> onnx.TensorProto:

@@ -57,7 +57,7 @@ def compiler(language: str) -> list[str]:
 
 def refuse_device(name: str, language: str = "CUDA") -> NoReturn:
     raise NotImplementedError(
-        f"cannot build {name} with {language}: rushlight has no {language} device, so no tensor could reach that code, "
+        f"cannot build {name} with {language}: an extension takes only tensors on the CPU, "
         "whichever toolkit is installed. Build its CPU sources alone, or write the operator with rushlight.kernel"
     )
 
