@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 import rushlight as rl
 from rushlight.nn import functional as F
@@ -145,9 +146,10 @@ def outcome(seed, wrap, requires_grad):
 def check(seed):
     for requires_grad in (False, True):
         expected = outcome(seed, lambda function: function, requires_grad)
-        found = outcome(seed, lambda function: rl.compile(function, options={"always_record": True}), requires_grad)
-        assert len(found) == len(expected)
-        for ours, theirs in zip(found, expected):
+        # The second call follows what the first has recorded, and does not run the backward pass's Python.
+        call = rl.compile(lambda program, *inputs: program(*inputs), options={"always_record": True})
+        runs = [outcome(seed, lambda program: partial(call, program), requires_grad) for _ in range(1 + requires_grad)]  # noqa: B023
+        for ours, theirs in (pair for found in runs for pair in zip(found, expected, strict=True)):
             if isinstance(theirs, rl.Tensor):
                 scale = max(1, theirs.nan_to_num(0, 0, 0).abs().max().item())
                 rl.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4 * scale, equal_nan=True, check_stride=True)

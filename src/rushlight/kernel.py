@@ -34,6 +34,8 @@ def _checked(formula: _Python) -> _Python:
 class _Custom(Pointwise):
     """Where a derivative is missing, the built-in primitives mean zero. A user may just not have written it."""
 
+    has_pure_gradient = False
+
     def __init__(self, name: str, formula: _Python, derivatives: Mapping[str, _Python]) -> None:
         self.operands = positional_names(formula)
         super().__init__(name, formula, *map(derivatives.get, self.operands), accepts=FLOATS, promotes="float")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import heapq
 import itertools
+import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -173,6 +175,7 @@ class _Pass:
         self.may_record = thread.recorder is None and not create_graph
         self.tape: Any = None
         self.recorder: Any = None
+        self.order: list[Node] = []  # the nodes yet to run with the next one last, once a tape has asked
         self.plain = wanted is None and not thread.interceptors["node"]
 
     def run(self, outputs: list[Tensor], given: Any) -> dict[Edge, Tensor | None]:
@@ -190,6 +193,9 @@ class _Pass:
             while self.ready:
                 node = heapq.heappop(self.ready)[2]
                 if node._tape is not self.tape and node._tape is not ... and self.may_record:
+                    self._record_on(None)
+                    if node._tape is not None and self.plain and node._tape.sweep(self, node):
+                        continue
                     self._record_on(node._tape)
                 self._step(node)
             for callback in self.callbacks:
@@ -205,6 +211,39 @@ class _Pass:
         if recorder is not None:
             recorder.stop()
         self.tape, self.recorder = tape, tape and tape.start()
+
+    def stretch_from(self, first: Node) -> list[Node]:
+        """The nodes of one tape that run in a row, leaves aside. Empty if a node that would join the tape follows."""
+        order = self.order = self.order or sorted(self.waiting, key=operator.attrgetter("_sequence"))
+        while order and order[-1] is not first:
+            order.pop()
+        nodes = list(itertools.takewhile(lambda node: node._tape is first._tape, reversed(order)))
+        return [] if len(nodes) < len(order) and order[-len(nodes) - 1]._tape is ... else nodes
+
+    def run_apart(self, nodes: Sequence[Node], exits: Sequence[Edge]) -> list[Tensor | None]:
+        """Run a stretch. The sum of its gradients for an edge that leaves it comes where that is first listed."""
+        inner = _Pass(self.retain, False, None, self.accumulates)
+        inner.pending = {node: self.pending.pop(node) for node in nodes if node in self.pending}
+        inner.waiting = collections.defaultdict(int)  # the counts fall from zero, so no node gets ready
+        for node in nodes:
+            inner._step(node)
+        self.pass_over(nodes)
+        sums = {(node, number): each for node, own in inner.pending.items() for number, each in enumerate(own)}
+        return [sums.pop(edge, None) for edge in exits]
+
+    def pass_over(self, nodes: Sequence[Node]) -> None:
+        """Leave a stretch as if it had run."""
+        for node in nodes:
+            self.pending.pop(node, None)
+            if not self.retain:
+                node._release()
+        if self.ready:
+            done = set(nodes)
+            self.ready = sorted(each for each in self.ready if each[2] not in done)
+
+    def leave_stretch(self, exits: Sequence[Edge], gradients: Gradients) -> None:
+        """Hand on what a stretch has computed."""
+        self._deliver(None, exits, gradients)
 
     def reaches(self, edge: Edge) -> bool:
         """Whether this walk is to compute the gradient at an edge's node."""

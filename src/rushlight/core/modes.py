@@ -33,6 +33,7 @@ class _Thread(threading.local):
     backward_pass: Any = None
     recorder: Any = None  # takes the place of running primitives: see `graph.recorder`
     is_compiling = False
+    backward_tape: Any = None  # of the compiled function that is running: see `graph.sweeps`
     profiler: Any = None  # the `autograd.profiler.profile` that is running
     traces = 0  # in progress: see `graph.tracer`
 

@@ -69,6 +69,10 @@ class Primitive:
     one_format = False
     # False if the run has an effect beyond its results, and so cannot wait.
     is_recorded = True
+    # False if `gradient` may depend on more than the call, as a user's can.
+    has_pure_gradient = True
+    # The numbers among the operands that `gradient` only passes on.
+    seeds: Collection[int] = ()
 
     def __init__(self, name: str = "") -> None:
         self.name = name or self.name or type(self).__name__
@@ -309,14 +313,12 @@ class Call(Node):
     needs: Sequence[bool]
     operands: Any
     results: Any
-    _tape = None
 
     def __init__(self, primitive: Primitive, plan: Plan, edges: Sequence[Any], attributes: dict[str, Any]) -> None:
         self._primitive, self._plan, self._attributes, self._edges = primitive, plan, attributes, edges
         self.layouts: Any = plan.layouts
         self._layouts, self._sequence = plan.outputs, next_sequence()
-        if intercepted and thread.recorder is not None:
-            self._tape = thread.recorder.tape.backward
+        self._tape = thread.backward_tape
 
     @staticmethod
     def of(primitive: Primitive, plan: Plan, operands: Sequence[Any], attributes: dict[str, Any]) -> Call | None:

@@ -16,7 +16,6 @@ from rushlight.core.modes import intercepted, thread
 from rushlight.core.primitive import Plan, Primitive, describe, has_history
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.func.rules import Batch, batched_layout, each_alone, run_batched
-from rushlight.graph.recorder import Tape
 from rushlight.ops.conversion import convert
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
@@ -39,8 +38,6 @@ class Batched(Storage):
 
 class Level:
     """One call of `vmap`. It takes the thread's primitives as a recorder does."""
-
-    tape = Tape()
 
     def __init__(self, size: int) -> None:
         self.size = size

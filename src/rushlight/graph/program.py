@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rushlight.core.modes import thread
-from rushlight.core.reuse import run_reusing
+from rushlight.core.reuse import prepared_form
 from rushlight.core.tensor import wrap
 from rushlight.graph.loops import Loop
 from rushlight.graph.nodes import Access, Buffer, Node, Operand, Overwrites, Step, described, users
@@ -37,6 +37,7 @@ _PASSES = (
 
 # What recording adds to each call and to each launch, as the bytes that a kernel moves in that time.
 _CALL_BYTES, _LAUNCH_BYTES = 256 << 10, 640 << 10
+_BATCH_BYTES = 4 << 20
 
 # A run adds two addresses to those of the slots, and two arguments to those that were recorded.
 _NOWHERE, _ARENA = _ZERO, _NONE = -2, -1
@@ -95,6 +96,7 @@ class Program:
             # A write is counted when it is recorded, so what is prepared before it runs would pass for current.
             if launch.reused and (not launch.reused.buffer.is_input or launch.reused.buffer in overwritten):
                 self.launches[number] = launch._replace(reused=None)
+        self.batches = _batched(self.launches)
 
     def _launch(self, step: Step) -> Launch:
         arguments: list[Operand] = [*step.outputs, *step.operands]
@@ -119,34 +121,60 @@ class Program:
         return slot, position, start + operand.shift
 
     def run(self, storages: list[Any], arguments: list[Any]) -> None:
-        """Results take their memory as late as they can, and inputs are let go as early, as they would be eagerly."""
+        """A kernel drives Python out of the cache, so the arguments of a batch of launches are all worked out first.
+
+        Results take their memory, and inputs are let go, a batch at a time.
+        """
         arena = Storage(self.arena_bytes)
         addresses = [0] * (len(storages) + 1) + [arena.address]
         for slot in self.inputs:
             addresses[slot] = vars(storages[slot])["address"]  # type: ignore[index]
         arguments += 0, None
-        launches = self.launches if thread.profiler is None else thread.profiler._time_launches(self.launches, storages)
-        for step, run, recipes, epilogue, bound, reused, made, spent in launches:
-            for buffer in made:
-                pool, fields = buffer.layout.bin, storages[buffer.slot].__dict__
-                addresses[buffer.slot] = fields["address"] = pool.take()
-                fields["release"] = pool.give
-            given = [
-                arguments[at] if slot is None else addresses[slot] + arguments[at] + shift
-                for slot, at, shift in recipes
-            ]
-            if bound:
-                given[-bound:] = [epilogue(*given[-bound:])]
-            if reused is None:
-                status = run(*given)
-            else:
-                slot = reused.buffer.slot
-                operand = wrap(storages[slot], reused.layout, given[run.position] - addresses[slot])
-                status = run_reusing(run, operand, given)
-            if status:
-                raise failure(step, status, given)
-            for slot in spent:
-                storages[slot] = None
+        batches: Iterable[list[Launch]] = self.batches
+        if thread.profiler is not None:
+            batches = ([each] for each in thread.profiler._time_launches(self.launches, storages))
+        for batch in batches:
+            calls, prepared = [], list[Any]()
+            for step, run, recipes, epilogue, bound, reused, made, _ in batch:
+                for buffer in made:
+                    pool, fields = buffer.layout.bin, storages[buffer.slot].__dict__
+                    addresses[buffer.slot] = fields["address"] = pool.take()
+                    fields["release"] = pool.give
+                given = [
+                    arguments[at] if slot is None else addresses[slot] + arguments[at] + shift
+                    for slot, at, shift in recipes
+                ]
+                if bound:
+                    given[-bound:] = [epilogue(*given[-bound:])]
+                if reused is not None:
+                    slot, position = reused.buffer.slot, run.position
+                    form = prepared_form(
+                        run, wrap(storages[slot], reused.layout, given[position] - addresses[slot]), given[position]
+                    )
+                    run = run.plain if form is None else run.prepared
+                    if form is not None:
+                        prepared.append(form)  # alive until it is used
+                        given[position] = form.address
+                calls.append((step, run, given))
+            for step, run, given in calls:
+                if status := run(*given):
+                    raise failure(step, status, given)
+            for launch in batch:
+                for slot in launch.spent:
+                    storages[slot] = None
+
+
+def _batched(launches: Sequence[Launch]) -> list[list[Launch]]:
+    """Each batch makes a small share of the results, so the peak of memory is near that of eager mode."""
+    sizes = [sum(buffer.layout.nbytes for buffer in each.made) for each in launches]
+    room, batches, taken = max(_BATCH_BYTES, sum(sizes) // 8), [list[Launch]()], 0
+    for launch, size in zip(launches, sizes):
+        if taken + size > room and batches[-1]:
+            batches.append([])
+            taken = 0
+        batches[-1].append(launch)
+        taken += size
+    return batches
 
 
 def failure(node: Any, status: int, given: list[Any]) -> Exception:

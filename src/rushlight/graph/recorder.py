@@ -84,9 +84,13 @@ class Tape:
 
 
 class Recorder:
-    """Takes this thread's primitives from when it is made until `stop`."""
+    """Takes this thread's primitives from when it is made until `stop`.
 
-    def __init__(self, tape: Tape, fullgraph: bool) -> None:
+    While it `is_sealed`, none of the user's code runs, so memory that other libraries can see needs no cut.
+    """
+
+    def __init__(self, tape: Tape, fullgraph: bool, is_sealed: bool = False) -> None:
+        self.is_sealed = is_sealed
         self.tape, self.fullgraph, self.lock = tape, fullgraph, threading.RLock()
         self.log: list[tuple[Program, str, Origin]] | None = None  # each program, and why and where it was run
         self.gain = self.planned = 0
@@ -219,7 +223,7 @@ class Recorder:
         return entry, is_visible
 
     def _check_limits(self, is_visible: bool) -> None:
-        if is_visible:
+        if is_visible and not self.is_sealed:
             self.flush("it uses memory that NumPy or another library can change")
         elif len(self.arguments) + len(self.storages) > _LONGEST:
             self.flush("the recording is at its longest")

@@ -8,7 +8,8 @@ from typing import Any
 
 from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor
-from rushlight.graph.recorder import Recorder, Tape
+from rushlight.graph.recorder import Tape
+from rushlight.graph.sweeps import BackwardTape
 from rushlight.runtime import plans
 
 # Calls in a row that may each need a new program, before the function gets rests from being recorded.
@@ -36,27 +37,26 @@ class Region:
     def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if thread.is_compiling:  # it becomes part of its caller
             return function(*args, **kwargs)
-        recorder = None if thread.recorder else self._start(args, kwargs)
-        thread.is_compiling = True
+        tape = None if thread.recorder else self._tape(args, kwargs)
+        recorder = tape and tape.start(self.fullgraph)
+        if recorder is not None:
+            recorder.log = self.log
+        thread.is_compiling, thread.backward_tape = True, tape and tape.backward
         try:
             return function(*args, **kwargs)
         finally:
-            thread.is_compiling = False
+            thread.is_compiling, thread.backward_tape = False, None
             if recorder is not None:
                 recorder.stop()
                 self.misses = self.misses + 1 if recorder.planned and not self.insists else 0
                 self.rest = min(_LONGEST_REST, 1 << self.misses >> _PATIENCE)
 
-    def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recorder | None:
+    def _tape(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tape | None:
         if self.rest:
             self.rest -= 1
             return None
         key = tuple(_signature((*args, *kwargs.values()) if kwargs else args, [thread.records_gradients]))
-        tape = self.tapes.get(key) or plans.note(self.tapes, key, Tape(self.insists, Tape(self.insists)))
-        recorder = tape.start(self.fullgraph)
-        if recorder is not None:
-            recorder.log = self.log
-        return recorder
+        return self.tapes.get(key) or plans.note(self.tapes, key, Tape(self.insists, BackwardTape(self.insists)))
 
     def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function, updated=())
@@ -71,13 +71,13 @@ def unrecorded(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function, updated=())
     def eager(*args: Any, **kwargs: Any) -> Any:
-        outer = thread.recorder, thread.is_compiling
+        outer = thread.recorder, thread.is_compiling, thread.backward_tape
         if thread.recorder is not None:
             thread.recorder.flush("compiler.disable")
-        thread.recorder, thread.is_compiling = None, False
+        thread.recorder, thread.is_compiling, thread.backward_tape = None, False, None
         try:
             return function(*args, **kwargs)
         finally:
-            thread.recorder, thread.is_compiling = outer
+            thread.recorder, thread.is_compiling, thread.backward_tape = outer
 
     return eager

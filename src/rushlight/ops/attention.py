@@ -42,7 +42,7 @@ class Attention(_Fused):
     """Also returns each query's largest score and the inverse of its sum, from which backward rebuilds the weights."""
 
     name = "scaled_dot_product_attention"
-    saved = (0, 1, 2, 3, -2, -1)
+    saved, seeds = (0, 1, 2, 3, -2, -1), (6,)
 
     def infer(self, query: Layout, key: Layout, value: Layout, *rest: Any, **_: Any) -> tuple[Layout, Layout]:
         precise = dtypes.promote_types(query.dtype, dtypes.float32)

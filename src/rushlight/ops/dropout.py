@@ -35,6 +35,7 @@ class Dropout(Primitive):
     """The seed travels as two halves, since a 64-bit operand would halve the lanes of a float32 kernel."""
 
     writes_in_place = True
+    seeds = (3, 4)
 
     def infer(self, input: Layout, *numbers: type) -> Layout:
         if input.dtype.kind < dtypes.FLOATING or input.dtype.itemsize == 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
@@ -50,6 +51,13 @@ class Preparable:
         return self.plain(*arguments)
 
 
+class _Kept(threading.local):
+    """A Python thread's launches follow one another, so all but the largest share one block of scratch memory."""
+
+    scratch: Storage | None = None
+
+
+_kept = _Kept()
 _MOST_WORDS = 256
 _METH_FASTCALL = 0x80
 _POOL, _CELL, _ANY_PENDING, _LINK_PENDING, _NONE, _COUNT, _IS_REAL = range(7)
@@ -115,11 +123,16 @@ def prepare(kernel: Kernel, tasks: int, /, *leading: Any, scratch: int = 0, **fi
     if not scratch:
         return functools.partial(function, tasks, tasks, None, None, *leading)
     size = -(-scratch // 128) * 128
+    threads = min(tasks, pool.get_num_threads())
+    room, fitting = threads * size, HUGE_PAGE * threads
 
     def run(*arguments: Any) -> int | None:
-        threads = min(tasks, pool.get_num_threads())
-        # On a huge page, a packed block spreads evenly over the cache's sets and needs one address translation.
-        buffer = Storage(threads * size if threads * size < 2 * LARGE else max(threads * size, HUGE_PAGE))
+        buffer = _kept.scratch
+        if buffer is None or buffer.nbytes < room:
+            # On a huge page, a packed block spreads evenly over the cache's sets and needs one address translation.
+            buffer = Storage(room if room < 2 * LARGE else max(room, HUGE_PAGE))
+            if room <= fitting:
+                _kept.scratch = buffer
         return function(tasks, threads, buffer.address, size, *leading, *arguments)
 
     return run
