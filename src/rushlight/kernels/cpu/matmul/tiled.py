@@ -202,7 +202,10 @@ def _cut(work: Tiled, most_columns: int, width: int) -> None:
 def split_depth(work: Product) -> None:
     """A small result has too few blocks to share out, and each would have to fetch much of both operands."""
     blocks = work.batch_count * ceiling(work.rows, 64) * ceiling(work.columns, 64 if work.rows > _FEW_ROWS else 1024)
-    work.split_depth(min(work.depth // (1024 if work.rows > _FEW_ROWS else 256), 32 // blocks))
+    parts = min(work.depth // (1024 if work.rows > _FEW_ROWS else 256), 32 // blocks)
+    # In a weight's gradient the depth is the batch, and each half of that is one stretch of memory in both operands.
+    is_by_batch = work.left_row == work.right_column == 1 and work.depth >= 1000 and blocks <= 48
+    work.split_depth(max(parts, 1 + is_by_batch))
 
 
 def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Source]:
