@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 
 import rushlight as rl
-from rushlight.graph.calls import leaves
+from rushlight.core.trees import leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

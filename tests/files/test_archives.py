@@ -14,7 +14,7 @@ from model_files import ARCHIVES, as_array, assert_same, described, expected, fi
 
 import rushlight as rl
 from rushlight import jit, nn
-from rushlight.graph.calls import leaves as flattened
+from rushlight.core.trees import leaves as flattened
 from rushlight.jit.operators import catalogue
 
 

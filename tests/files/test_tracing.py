@@ -10,7 +10,7 @@ from model_files import records
 
 import rushlight as rl
 from rushlight import jit, nn
-from rushlight.graph.calls import leaves
+from rushlight.core.trees import leaves
 from rushlight.nn import functional as F
 
 pytestmark = pytest.mark.filterwarnings("error::rushlight.jit.TracerWarning")

@@ -153,3 +153,21 @@ def test_associative_scan(mode):
     x = rl.randn(3, 11)
     found = associative_scan(lambda a, b: (a[0] + b[0], a[1] + 0 * b[1]), (x, x), 1, True, mode)
     assert_close(found, (x.flip(1).cumsum(1).flip(1), x[:, -1:].expand(3, 11)))
+
+
+def test_a_custom_function_s_saved_result_has_derivatives_outside_two_maps():
+    class Exp(rl.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(result := x.exp())
+            return result
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.saved_tensors[0]
+
+    rows, factors = rl.linspace(-1, 1, 3).requires_grad_(), rl.linspace(1, 2, 2).requires_grad_()
+    slope = rl.func.grad(lambda x, factor: Exp.apply(x * factor))
+    slopes = rl.vmap(lambda x: rl.vmap(lambda factor: slope(x, factor))(factors))(rows)
+    expected = factors * (rows[:, None] * factors).exp()
+    rl.testing.assert_close(*(rl.autograd.grad(each.sum(), (rows, factors)) for each in (slopes, expected)))

@@ -13,8 +13,8 @@ from onnx_cases import Applied
 
 import rushlight as torch
 from rushlight import nn
+from rushlight.core.trees import leaves
 from rushlight.export import Dim
-from rushlight.graph.calls import leaves
 from rushlight.jit import TracerWarning
 from rushlight.nn import functional as F
 from rushlight.nn.utils import rnn

@@ -5,7 +5,7 @@ import pytest
 from onnx_cases import IMAGES, LAYERS, SEQUENCES
 
 import rushlight as torch
-from rushlight.graph.calls import leaves
+from rushlight.core.trees import leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*holds only for")
 

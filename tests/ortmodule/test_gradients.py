@@ -4,7 +4,7 @@ import pytest
 from onnx_cases import IMAGES, LAYERS, SEQUENCES, Applied
 
 import rushlight as torch
-from rushlight.graph.calls import leaves
+from rushlight.core.trees import leaves
 from rushlight.ortmodule import ORTModule
 
 

@@ -167,8 +167,6 @@ class Function:
         if len(inputs) < len(args):
             context._not_tensors = [number for number, each in enumerate(args) if not isinstance(each, Tensor)]
         adopted = [context._adopt(each, number, inputs, results) for number, each in enumerate(results)]
-        if thread.recorder is not None:
-            thread.recorder.applied(cls, args, adopted)
         own = {id(each): n for n, each in enumerate(adopted) if isinstance(each, Tensor) and each._node is context}
         keep = Saved if thread.saving_hooks is None else Packed
         context._saved = [None if each is None else keep(each, own.get(id(each))) for each in context._to_save]

@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rushlight.core.modes import intercepted, thread
+from rushlight.core.function import FunctionCtx
+from rushlight.core.modes import intercepting, thread
 from rushlight.core.primitive import Plan, Primitive, describe, has_history
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.func.rules import Batch, batched_layout, each_alone, run_batched
@@ -53,12 +54,8 @@ class Level:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        intercepted.append(self)
-        try:
-            with _taken_by(self):
-                yield
-        finally:
-            intercepted.remove(self)
+        with intercepting("function", self._apply), _taken_by(self):
+            yield
 
     def holds(self, value: Any) -> bool:
         return isinstance(value, Tensor) and getattr(value._storage, "level", None) is self
@@ -138,25 +135,30 @@ class Level:
         if survivors and not is_failing:
             raise RuntimeError(_FOREIGN_WRITE)
 
-    def applied(self, function: Any, args: Sequence[Any], results: Sequence[Any]) -> None:
-        """A custom `Function` has run on examples. For derivatives outside, it runs again on each of them."""
-        if not any(map(self.holds, args)):
-            if self.outer is not None:
-                self.outer.applied(function, args, results)
-            return
+    def _apply(self, apply: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A custom `Function` runs on examples. For derivatives outside, it runs again on each of them."""
+        returned, level = apply(*args), thread.recorder
+        while isinstance(level, Level) and not any(map(level.holds, args)):
+            level = level.outer
+        if level is not self or not (thread.records_gradients and has_history(args)):
+            return returned
+        results = returned if isinstance(returned, tuple) else (returned,)
         with _taken_by(self.outer):
             batches = self._batches(args)
             if not has_history([each.whole if isinstance(each, Batch) else each for each in batches]):
-                return
-            for result, whole in zip(results, each_alone(function.apply, batches, self.size)):
+                return returned
+            for result, whole in zip(results, each_alone(apply, batches, self.size)):
                 if isinstance(result, Tensor):
                     fresh = self.example(whole, result._layout.like())
-                    result._storage, result._layout, result._offset, result._base = (
-                        fresh._storage,
-                        fresh._layout,
-                        0,
-                        None,
-                    )
+                    result._storage, result._layout = fresh._storage, fresh._layout
+                    result._offset, result._base = 0, None
+        # A result that the function has saved needs that history too.
+        contexts = {each._node for each in results if isinstance(each, Tensor)}
+        for saved in [each._saved for each in contexts if isinstance(each, FunctionCtx) and each._saved]:
+            for position, each in enumerate(saved):
+                if each is not None and each.result_number is not None:
+                    saved[position] = type(each)(results[each.result_number], each.result_number)
+        return returned
 
 
 @contextmanager

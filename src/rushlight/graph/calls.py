@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.return_types import NamedResult
+from rushlight.core.trees import leaves
 
 
 @dataclass(eq=False)
@@ -63,26 +63,6 @@ class Trace:
                 needed.update(values_in((step.args, step.kwargs)))
             kept.append(step)
         self.steps = kept[::-1]
-
-
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Tuples, lists, dicts and slices again, with `function` applied to all else in them."""
-    if isinstance(tree, dict):
-        return {key: mapped(function, each) for key, each in tree.items()}
-    if isinstance(tree, slice):
-        return slice(*mapped(function, (tree.start, tree.stop, tree.step)))
-    if not isinstance(tree, (tuple, list)):
-        return function(tree)
-    items = [mapped(function, each) for each in tree]
-    if isinstance(tree, NamedResult):
-        return type(tree)(items)
-    return items if isinstance(tree, list) else getattr(type(tree), "_make", tuple)(items)
-
-
-def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(found.append, tree)
-    return found
 
 
 def values_in(tree: Any) -> Iterator[Value]:

@@ -157,9 +157,6 @@ class Recorder:
         self._check_limits(is_visible)
         return True
 
-    def applied(self, function: Any, args: Sequence[Any], results: Sequence[Any]) -> None:
-        """A custom `Function` has run. Its primitives were recorded like any others."""
-
     def _settled(self, operands: Sequence[Any], targets: Sequence[Tensor] = ()) -> Any:
         """This recorder's lock. Other threads' recordings run first, since waiting for them under it could deadlock."""
         for each in operands:

@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor
+from rushlight.core.trees import leaves
 from rushlight.graph.recorder import Tape
 from rushlight.graph.sweeps import BackwardTape
 from rushlight.runtime import plans
 
 # Calls in a row that may each need a new program, before the function gets rests from being recorded.
 _PATIENCE, _LONGEST_REST = 8, 256
-
-
-def _signature(values: Iterable[Any], found: list[Any], depth: int = 3) -> list[Any]:
-    for each in values:
-        if isinstance(each, Tensor):
-            found.append(each._layout)
-        elif isinstance(each, (tuple, list, dict)) and depth:
-            _signature(each.values() if isinstance(each, dict) else each, found, depth - 1)
-    return found
+_DEEPEST = 4  # that arguments are searched for tensors, since a container may hold itself
 
 
 class Region:
@@ -38,7 +31,7 @@ class Region:
         if thread.is_compiling:  # it becomes part of its caller
             return function(*args, **kwargs)
         tape = None if thread.recorder else self._tape(args, kwargs)
-        recorder = tape and tape.start(self.fullgraph)
+        recorder = None if tape is None else tape.start(self.fullgraph)
         if recorder is not None:
             recorder.log = self.log
         thread.is_compiling, thread.backward_tape = True, tape and tape.backward
@@ -55,7 +48,8 @@ class Region:
         if self.rest:
             self.rest -= 1
             return None
-        key = tuple(_signature((*args, *kwargs.values()) if kwargs else args, [thread.records_gradients]))
+        given = leaves((*args, *kwargs.values()) if kwargs else args, _DEEPEST)
+        key = thread.records_gradients, *[each._layout for each in given if isinstance(each, Tensor)]
         return self.tapes.get(key) or plans.note(self.tapes, key, Tape(self.insists, BackwardTape(self.insists)))
 
     def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from rushlight.core.modes import intercepting, thread
 from rushlight.core.tensor import Tensor
-from rushlight.graph.calls import Call, Guard, Trace, Value, leaves, mapped
+from rushlight.core.trees import leaves, mapped
+from rushlight.graph.calls import Call, Guard, Trace, Value
 from rushlight.graph.symbols import BlankTensor, NeedsExample, Symbol, TracedTensor, current
 from rushlight.ops.conversion import clone
 from rushlight.ops.formats import strided

@@ -17,8 +17,9 @@ from typing import Any, NoReturn
 
 import rushlight
 from rushlight import Tensor
+from rushlight.core.trees import mapped
 from rushlight.graph import tracer
-from rushlight.graph.calls import Guard, Trace, Value, mapped
+from rushlight.graph.calls import Guard, Trace, Value
 from rushlight.graph.symbols import NeedsExample
 from rushlight.jit import printing, tracing
 from rushlight.jit.modules import RecursiveScriptModule, Savable, ScriptModule

@@ -10,8 +10,9 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor
+from rushlight.core.trees import leaves, mapped
 from rushlight.graph import tracer
-from rushlight.graph.calls import Trace, leaves, mapped
+from rushlight.graph.calls import Trace
 from rushlight.jit import printing
 from rushlight.jit.modules import RecursiveScriptModule
 from rushlight.jit.objects import Class

@@ -6,6 +6,8 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from rushlight.core.trees import Opened, mapped
+
 Context: TypeAlias = Any
 PyTree: TypeAlias = Any
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
@@ -152,19 +154,21 @@ class TreeSpec:
         return [part for spec, child in zip(self.children_specs, children) for part in spec.flatten_up_to(child)]
 
 
-def _walk(tree: PyTree, is_leaf: IsLeaf, leaves: list[Any]) -> TreeSpec:
-    node = _definition(tree, is_leaf)
-    if node is None:
-        leaves.append(tree)
-        return TreeSpec()
-    children, context = node.flatten_fn(tree)
-    return TreeSpec(node.type, context, [_walk(each, is_leaf, leaves) for each in children])
-
-
 def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
     """The leaves and the structure. None is a leaf."""
     leaves: list[Any] = []
-    return leaves, _walk(tree, is_leaf, leaves)
+
+    def opening(tree: PyTree) -> Opened:
+        if (node := _definition(tree, is_leaf)) is None:
+            return None
+        children, context = node.flatten_fn(tree)
+        return children, lambda specs: TreeSpec(node.type, context, specs)
+
+    def note(leaf: Any) -> TreeSpec:
+        leaves.append(leaf)
+        return TreeSpec()
+
+    return leaves, mapped(note, tree, opening)
 
 
 def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
@@ -212,13 +216,18 @@ def tree_any(pred: Callable[[Any], bool], tree: PyTree, is_leaf: IsLeaf = None) 
 
 def tree_leaves_with_path(tree: PyTree, is_leaf: IsLeaf = None) -> list[tuple[tuple[Any, ...], Any]]:
     """Each leaf after the keys that lead to it."""
-    node = _definition(tree, is_leaf)
-    if node is None:
-        return [((), tree)]
-    if node.flatten_with_keys_fn is None:
-        raise ValueError(f"{node.type} was registered without a flatten_with_keys_fn")
-    children, _ = node.flatten_with_keys_fn(tree)
-    return [((key, *path), leaf) for key, child in children for path, leaf in tree_leaves_with_path(child, is_leaf)]
+
+    def opening(tree: PyTree) -> Opened:
+        if (node := _definition(tree, is_leaf)) is None:
+            return None
+        if node.flatten_with_keys_fn is None:
+            raise ValueError(f"{node.type} was registered without a flatten_with_keys_fn")
+        children, _ = node.flatten_with_keys_fn(tree)
+        return [child for _, child in children], lambda found: [
+            ((key, *path), leaf) for (key, _), own in zip(children, found) for path, leaf in own
+        ]
+
+    return mapped(lambda leaf: [((), leaf)], tree, opening)
 
 
 def tree_flatten_with_path(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:

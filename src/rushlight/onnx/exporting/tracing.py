@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from rushlight import Tensor, no_grad, zeros_like
 from rushlight.core.function import FunctionCtx
 from rushlight.core.modes import intercepting, thread
+from rushlight.core.trees import leaves, mapped
 from rushlight.graph import tracer
-from rushlight.graph.calls import Call, Guard, Trace, Value, leaves, mapped, values_in
+from rushlight.graph.calls import Call, Guard, Trace, Value, values_in
 from rushlight.graph.origins import locate
 from rushlight.graph.symbols import current
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from rushlight import Tensor, no_grad
-from rushlight.graph.calls import Call, Guard, Value, leaves, mapped
+from rushlight.core.trees import leaves, mapped
+from rushlight.graph.calls import Call, Guard, Value
 from rushlight.graph.tracer import view_of
 from rushlight.onnx.exporting import sizes
 from rushlight.onnx.exporting.errors import FrozenSizeError, OnnxExporterError

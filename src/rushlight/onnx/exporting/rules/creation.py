@@ -10,7 +10,7 @@ import numpy
 
 import rushlight
 from rushlight import float32, float64
-from rushlight.graph.calls import leaves
+from rushlight.core.trees import leaves
 from rushlight.onnx.exporting import sizes
 from rushlight.onnx.exporting.errors import OnnxExporterError
 from rushlight.onnx.exporting.graphs import Wire, as_wire, concatenate, constant, drawn, full, graph, positions

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight import int64
-from rushlight.graph.calls import mapped
+from rushlight.core.trees import mapped
 from rushlight.onnx.exporting import sizes
 from rushlight.onnx.exporting.errors import OnnxExporterError
 from rushlight.onnx.exporting.graphs import Wire, emit_many, full, graph, positions, remainder, where
