@@ -250,3 +250,28 @@ def test_what_the_fused_kernels_cannot_take(offset, scale, fused_launches):
     heads = drawn(128 * 8 + 1, dtype=rl.float16)[offset:][: 128 * 8].view(1, 128, 8)
     compare(lambda x: attention(x, x, x, scale=scale), heads)
     assert not fused_launches
+
+
+def lstm(input, weight):
+    state = input.new_zeros(input.shape[1], 2)
+    return rl.ops.recurrence.recur(input, state, state, weight, None, None, "lstm", False)[0]
+
+
+EMPTY = {
+    "no queries": (attention, (2, 0, 4), (2, 3, 4), (2, 3, 5)),
+    "no heads": (attention, (0, 2, 4), (0, 3, 4), (0, 3, 5)),
+    "no images": (rl.conv2d, (0, 2, 4, 4), (3, 2, 2, 2), (3,)),
+    "no channels": (rl.conv2d, (2, 0, 4, 4), (3, 0, 2, 2), (3,)),
+    "no rows": (rl.nn.functional.linear, (0, 4), (3, 4), (3,)),
+    "no sequences": (lstm, (3, 0, 8), (8, 2)),
+}
+
+
+@pytest.mark.parametrize("case", EMPTY.values(), ids=EMPTY)
+def test_empty_operands(case):
+    outcomes = []
+    for device in ("cuda", "cpu"):
+        inputs = [drawn(*shape).to(device).requires_grad_() for shape in case[1:]]
+        result = case[0](*inputs)
+        outcomes.append([each.cpu() for each in (result, *rl.autograd.grad(result.sum(), inputs))])
+    rl.testing.assert_close(*outcomes)

@@ -80,6 +80,7 @@ def test_small_and_large_weights_agree_with_the_composed_form(kind, steps, batch
     rl.testing.assert_close(rl.autograd.grad(output, weights, upstream), composed)
 
 
+@pytest.mark.host
 @pytest.mark.parametrize(("steps", "batch", "size"), [(3, 101, 150), (9, 3, 150), (8, 25, 231), (8, 1, 530)])
 def test_results_do_not_depend_on_the_thread_count(steps, batch, size):
     layer, input, before, results = nn.GRU(3, size), rl.randn(steps, batch, 3), rl.get_num_threads(), []
