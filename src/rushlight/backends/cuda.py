@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from rushlight.runtime.settings import switches
@@ -54,12 +53,22 @@ def _enable(name: str, enabled: bool) -> None:
     switches.fused_attention = any(_attention_kernels[each] for each in ("flash", "mem_efficient", "cudnn"))
 
 
-enable_flash_sdp, enable_mem_efficient_sdp, enable_math_sdp, enable_cudnn_sdp = (
-    partial(_enable, name) for name in _attention_kernels
-)
-flash_sdp_enabled, mem_efficient_sdp_enabled, math_sdp_enabled, cudnn_sdp_enabled = (
-    partial(_attention_kernels.__getitem__, name) for name in _attention_kernels
-)
+def _setter_and_getter(name: str) -> tuple[Callable[[bool], None], Callable[[], bool]]:
+    def enable(enabled: bool) -> None:
+        _enable(name, enabled)
+
+    def is_enabled() -> bool:
+        return _attention_kernels[name]
+
+    enable.__doc__ = f'Allow or forbid "{name}" attention. A GPU uses its fused kernel if any but "math" is allowed.'
+    is_enabled.__doc__ = f'Whether "{name}" attention is allowed.'
+    return enable, is_enabled
+
+
+enable_flash_sdp, flash_sdp_enabled = _setter_and_getter("flash")
+enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _setter_and_getter("mem_efficient")
+enable_math_sdp, math_sdp_enabled = _setter_and_getter("math")
+enable_cudnn_sdp, cudnn_sdp_enabled = _setter_and_getter("cudnn")
 
 
 @contextmanager
