@@ -26,6 +26,7 @@ UNANNOUNCED = (
 
 
 def is_ours(value: Any) -> bool:
+    value = value.func if isinstance(value, functools.partial) else value
     return str(getattr(value, "__module__", "")).partition(".")[0] == "rushlight"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import re
 from collections.abc import Iterator
@@ -130,6 +131,10 @@ class Reference:
         value, path = self.offered[module][name], f"{module.__name__}.{name}"
         if value is rushlight.Tensor:
             return directive("class", "Tensor\n:no-index:", "It has [a page of its own](rushlight.Tensor.md).")
+        if isinstance(value, functools.partial):
+            fixed = [*map(repr, value.args), *(f"{key}={each!r}" for key, each in value.keywords.items())]
+            about = f"`{value.func.__name__}` with `{', '.join(fixed)}`. {self.text(value.func, path)}"
+            return directive("function", name + signature(value), about)
         if not (inspect.isclass(value) or inspect.isroutine(value)):
             return self.constant(name, value)
         kind, original = "class" if inspect.isclass(value) else "function", value.__name__
