@@ -10,7 +10,10 @@ from rushlight.utils import cpp_extension, ffi
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: cpp_extension.CUDAExtension("fast", ["a.cu"]), "cannot build fast with CUDA: .* only tensors on the CPU"),
+        (
+            lambda: cpp_extension.CUDAExtension("fast", ["a.cu"]),
+            "cannot build fast with CUDA: .* only tensors on the CPU",
+        ),
         (lambda: cpp_extension.load("fast", ["a.cu"]), "only tensors on the CPU"),
         (lambda: cpp_extension.load("fast", [__file__], with_cuda=True), "only tensors on the CPU"),
         (lambda: cpp_extension.load_inline("fast", "", cuda_sources="void f();"), "only tensors on the CPU"),
