@@ -148,9 +148,8 @@ class Program:
                     given[-bound:] = [epilogue(*given[-bound:])]
                 if reused is not None:
                     slot, position = reused.buffer.slot, run.position
-                    form = prepared_form(
-                        run, wrap(storages[slot], reused.layout, given[position] - addresses[slot]), given[position]
-                    )
+                    operand = wrap(storages[slot], reused.layout, given[position] - addresses[slot])
+                    form = prepared_form(run, operand, given[position])
                     run = run.plain if form is None else run.prepared
                     if form is not None:
                         prepared.append(form)  # alive until it is used

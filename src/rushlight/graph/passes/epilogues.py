@@ -12,6 +12,9 @@ from rushlight.kernels import Kernels
 from rushlight.kernels.formulas import period_of
 from rushlight.runtime import devices
 
+# An epilogue walks in short runs. With more tensors than this beside the result, a pass of its own is quicker.
+_MOST_OTHERS = 2
+
 
 class Finished(Step):
     """A node with a loop as its epilogue."""
@@ -35,6 +38,9 @@ def _suits(loop: Loop, made: Access) -> bool:
     if not all(each.is_whole and each.layout.strides_for(loop.shape) == lead.strides_for(loop.shape) for each in alike):
         return False
     if any(each.buffer is made.buffer and each.layout.dtype is not made.layout.dtype for each in alike):
+        return False
+    others = {each.buffer for each in loop.accesses() if each.layout.numel == lead.numel} - {made.buffer}
+    if len(others) > _MOST_OTHERS:
         return False
     periods = {period_of(each.layout, lead) for each in loop.reads()} - {(1, lead.numel), (lead.numel, 1)}
     return len(periods) <= 1 and None not in periods and (lead.contiguous or not loop.formula.takes_position)

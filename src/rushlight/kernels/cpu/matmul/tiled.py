@@ -199,13 +199,17 @@ def _cut(work: Tiled, most_columns: int, width: int) -> None:
     work.cut(*min(sorted(cuts), key=estimate))
 
 
+def _sums_batch(work: Product) -> bool:
+    """Whether it looks like a weight's gradient, whose operands are activations with the depth outermost."""
+    return work.left_row == work.right_column == 1
+
+
 def split_depth(work: Product) -> None:
     """A small result has too few blocks to share out, and each would have to fetch much of both operands."""
     blocks = work.batch_count * ceiling(work.rows, 64) * ceiling(work.columns, 64 if work.rows > _FEW_ROWS else 1024)
     parts = min(work.depth // (1024 if work.rows > _FEW_ROWS else 256), 32 // blocks)
-    # In a weight's gradient the depth is the batch, and each half of that is one stretch of memory in both operands.
-    is_by_batch = work.left_row == work.right_column == 1 and work.depth >= 1000 and blocks <= 48
-    work.split_depth(max(parts, 1 + is_by_batch))
+    halves = _sums_batch(work) and work.depth >= 1000 and blocks <= 48  # each is one stretch of both operands' memory
+    work.split_depth(max(parts, 1 + halves))
 
 
 def _blocked(product: Product, stored: Type, element: Type) -> tuple[Tiled, Source]:
@@ -247,7 +251,7 @@ def plan(product: Product, stored: Type, element: Type, finishing: bool) -> Run:
         return work.prepare(tiled, room if room > _SMALL_BYTES else 0, source=source, **fixed)
 
     plain = launch(work, source)
-    is_shared = work.batch_count == 1 and work.rows <= _MOST_PREPARED_ROWS
+    is_shared = work.batch_count == 1 and work.rows <= _MOST_PREPARED_ROWS and not _sums_batch(work)
     if (
         source != "packing"
         or not is_shared
