@@ -30,7 +30,8 @@ def main():
     for name, sizes in SIZES.items():
         model, inputs, loss = decoder(rushlight, **sizes)
         wrapped = [ORTModule(copy.deepcopy(model), engine=engine) for engine in ("rushlight", "onnxruntime")]
-        eager, *others = best_times(*[training_step(each, inputs, loss) for each in (model, *wrapped)], seconds=0.2)
+        steps = [training_step(each, inputs, loss) for each in (model, *wrapped)]
+        eager, *others = best_times(*steps, rounds=20, seconds=0.1)
         columns = "".join(f"{each * 1e3:11.1f} {eager / each:5.2f}x" for each in others)
         print(f"{name:28}{eager * 1e3:10.1f}{columns}", flush=True)
 

@@ -63,6 +63,10 @@ def test_values_and_gradients(name, trains):
     assert_same(attend, *heads(trains), calls=2)
 
 
+def test_explain_names_it():
+    assert ["attention"] in explained(attending(WEIGHINGS["plain"]), *heads()).kernels
+
+
 def test_shared_keys_and_float64():
     query, key, value = heads(dtype=rl.float64)
     assert not computes_weights(attending(WEIGHINGS["causal"]), query, key[:, :1], value[0])

@@ -189,3 +189,9 @@ def test_the_recordings_are_bounded(monkeypatch):
     for size in range(2, 300):
         assert fast(rl.ones(size)).tolist() == [3] * size
     assert entries() - before <= 50
+
+
+def test_a_loop_over_many_tensors_is_not_an_epilogue():
+    x, weight, *others = (rl.randn(40, 40) for _ in range(5))
+    assert len(explained(lambda: x @ weight * others[0]).kernels) == 1
+    assert len(explained(lambda: x @ weight * others[0] + others[1] * others[2]).kernels) == 2

@@ -51,7 +51,9 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
             cuts.append(f"{reason}{origin.operator and f' ({origin.operator})'} at {origin.place}")
             lines.append(f"cut: {cuts[-1]}")
     if not any(program.gain > 0 for program, _, _ in log):
-        lines.append("Fusing saves less than recording costs, so after its first such call this would run eagerly.")
+        lines.append(
+            "Fusing saves less than recording costs, so after its first such call the forward pass would run eagerly."
+        )
     explanation = Explanation(kernels, cuts, "\n".join(lines))
     print(explanation)
     return explanation

@@ -38,11 +38,14 @@ def locate(primitive: str) -> Origin:
     """The origin of the current call, which is named after the primitive if no operator made it."""
     operator, line, modules = primitive, "", list[weakref.ref[Any]]()
     frame: FrameType | None = sys._getframe(1)
+    fused = ""
     # Asking for a frame's locals keeps them alive, so only the frames of wrappers are asked.
     while frame is not None and frame.f_globals["__name__"] != "rushlight.graph.regions":
         file, name = frame.f_code.co_filename, frame.f_code.co_name
         if not file.startswith(_PACKAGE):
             line = line or f"{os.path.basename(file)}:{frame.f_lineno}"
+        elif frame.f_globals["__name__"] == "rushlight.graph.attention":
+            fused = "attention"
         elif file == engine.__file__ and name == "_step":
             return Origin(operator, frame.f_locals["node"].name(), ())
         elif file in _OPERATOR_FILES and name in ("public", "operator") and not (line or modules):
@@ -50,4 +53,4 @@ def locate(primitive: str) -> Origin:
         elif name == "__call__" and frame.f_globals["__name__"] == "rushlight.nn.modules.base.calls":
             modules.append(weakref.ref(frame.f_locals["self"]))
         frame = frame.f_back
-    return Origin(operator, line, (modules[-1], modules[0]) if modules else ())
+    return Origin(fused or operator, line, (modules[-1], modules[0]) if modules else ())

@@ -39,7 +39,9 @@ def _suits(loop: Loop, made: Access) -> bool:
         return False
     if any(each.buffer is made.buffer and each.layout.dtype is not made.layout.dtype for each in alike):
         return False
-    others = {each.buffer for each in loop.accesses() if each.layout.numel == lead.numel} - {made.buffer}
+    others = {each.buffer for each in loop.accesses() if period_of(each.layout, lead) == (1, lead.numel)} - {
+        made.buffer
+    }
     if len(others) > _MOST_OTHERS:
         return False
     periods = {period_of(each.layout, lead) for each in loop.reads()} - {(1, lead.numel), (lead.numel, 1)}
