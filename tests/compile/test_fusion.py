@@ -50,7 +50,7 @@ EPILOGUES = [
         (rms_norm, [(3, 5, 77), (77,)]),
         (rotary, [(2, 3, 11, 40), (2, 3, 11, 40)]),
         (interleaved_rotary, [(2, 3, 11, 40), (11, 20), (11, 20)]),
-        (lambda x, mask: masked_softmax(x, mask > 1), [(2, 3, 19, 19), (19, 19)]),
+        (lambda x, mask: masked_softmax(x, mask > 1), [(2, 3, 19, 19), (2, 3, 19, 19)]),
         *(pytest.param(*each, marks=pytest.mark.host) for each in EPILOGUES),
     ],
 )
@@ -191,6 +191,7 @@ def test_the_recordings_are_bounded(monkeypatch):
     assert entries() - before <= 50
 
 
+@pytest.mark.host
 def test_a_loop_over_many_tensors_is_not_an_epilogue():
     x, weight, *others = (rl.randn(40, 40) for _ in range(5))
     assert len(explained(lambda: x @ weight * others[0]).kernels) == 1

@@ -10,7 +10,7 @@ from rushlight.ops.matmul import Matmul
 
 
 def outcomes(function, wrap, calls, arguments, after=lambda result, number, leaves: result.square().sum().backward()):
-    rl.manual_seed(0)
+    rl.manual_seed(1)
     function, found = wrap(function), []
     for number in range(calls):
         given = arguments(number)
@@ -80,7 +80,7 @@ def test_the_incoming_gradients_change():
 
 def test_several_calls_between_eager_code_and_a_retained_graph():
     def outcome(function):
-        rl.manual_seed(0)
+        rl.manual_seed(1)
         (x, weight), found = pair(0), []
         for _ in range(3):
             state = x

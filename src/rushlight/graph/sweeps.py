@@ -24,7 +24,7 @@ from rushlight.runtime.storage import Storage
 # A tape gives up looking when new stretches have cost it this much more than known ones have saved.
 _PATIENCE, _COST_OF_LEARNING = 256, 4
 # Python may share the objects of smaller numbers, and seeds are followed by identity.
-_LEAST_SEED = 1 << 16
+_LEAST_SEED = 1 << 9
 
 
 class Survey:
