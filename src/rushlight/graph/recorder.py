@@ -58,10 +58,10 @@ class Lost(Storage):
 
 def _is_visible(storage: Storage) -> bool:
     """Whether other code can change exposed memory. It cannot if that is an array which nothing else refers to."""
-    array = storage.owner
+    array, unshared = storage.owner, object()
     while not storage.lent and type(array).__name__ == "ndarray":
-        # The references are its holder's, this variable's and the call's.
-        if sys.getrefcount(array) > 3 or weakref.getweakrefcount(array):
+        # One reference is its holder's. How many a variable and a call add depends on the version of Python.
+        if sys.getrefcount(array) > sys.getrefcount(unshared) + 1 or weakref.getweakrefcount(array):
             break
         if array.base is None:
             return not array.flags.owndata
