@@ -85,7 +85,9 @@ class Storage:
             return Storage(nbytes)
         storage = Storage.__new__(Storage)
         storage.nbytes, storage.device = nbytes, device
-        if device is not devices.meta:
+        if device.type == "meta":
+            storage.device = devices.meta  # an unpickled device is equal to it, but another object
+        else:
             gpu = driver.gpu(device.index)
             storage.address, storage.release = gpu.take(nbytes), gpu.give
         return storage
