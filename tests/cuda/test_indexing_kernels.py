@@ -219,7 +219,7 @@ def test_a_digest_sees_each_change(dtype, start):
     changed, swapped = array.copy(), array.copy()
     changed[-1], swapped[[8, 16]] = 0, array[[16, 8]]
     first, again, *others = (
-        remembering._digest(gpu(each)[start:].view(rl.uint8)).tolist() for each in (array, array, changed, swapped)
+        remembering.digest(gpu(each)[start:].view(rl.uint8)).tolist() for each in (array, array, changed, swapped)
     )
     assert first == again and all(a != b for other in others for a, b in zip(first[0], other[0]))
 

@@ -194,13 +194,13 @@ def test_near_misses_and_writes_keep_their_meaning(function):
 
 
 def test_lists_are_sorted_until_they_repeat_and_every_change_is_seen(monkeypatch):
-    sorts, lower = [], fused_messages._sort_edges.lower
+    sorts, lower = [], fused_messages.sort_edges.lower
 
     def counting(*arguments, **attributes):
         run = lower(*arguments, **attributes)
         return lambda *addresses: sorts.append(1) or run(*addresses)
 
-    monkeypatch.setattr(fused_messages._sort_edges, "lower", counting)
+    monkeypatch.setattr(fused_messages.sort_edges, "lower", counting)
     function, (x, weight, sources, targets) = compiled(summed), [each.detach() for each in operands()]
     gc.collect()
     sources[0] = 49  # no other test has these lists

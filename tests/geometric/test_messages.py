@@ -30,8 +30,8 @@ def random():
 @pytest.fixture
 def sorts(monkeypatch):
     """A list that grows with each sort."""
-    calls, sort = [], edge_lists._sort_edges
-    monkeypatch.setattr(edge_lists, "_sort_edges", lambda *lists, rows: calls.append(rows) or sort(*lists, rows=rows))
+    calls, sort = [], edge_lists.sort_edges
+    monkeypatch.setattr(edge_lists, "sort_edges", lambda *lists, rows: calls.append(rows) or sort(*lists, rows=rows))
     return calls
 
 

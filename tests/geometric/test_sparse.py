@@ -124,8 +124,8 @@ def test_gradients_of_two_orders(function):
 
 
 def test_a_matrix_is_sorted_once_and_every_write_is_seen(monkeypatch):
-    calls, sort = [], edge_lists._sort_edges
-    monkeypatch.setattr(edge_lists, "_sort_edges", lambda *lists, rows: calls.append(rows) or sort(*lists, rows=rows))
+    calls, sort = [], edge_lists.sort_edges
+    monkeypatch.setattr(edge_lists, "sort_edges", lambda *lists, rows: calls.append(rows) or sort(*lists, rows=rows))
     places, values, x = tensor(PLACES), rl.ones(5, requires_grad=True), rl.eye(4, requires_grad=True)
     for _ in range(3):
         sparse.mm(rl.sparse_coo_tensor(places, values.detach()), x).sum().backward()

@@ -18,6 +18,7 @@ from rushlight.codegen.routines import watching
 from rushlight.core.modes import intercepting, thread
 from rushlight.core.primitive import describe
 from rushlight.core.tensor import Tensor
+from rushlight.graph.nodes import Node, described
 from rushlight.ops import strided
 from rushlight.runtime import devices
 from rushlight.runtime.cuda import driver
@@ -146,8 +147,6 @@ class profile:
 
     def _time_launches(self, launches: Iterable[Any], storages: Sequence[Any]) -> Iterator[Any]:
         """Yield a compiled function's launches, each inside an event."""
-        from rushlight.graph.nodes import Node, described
-
         for launch in launches:
             step = launch.step
             event = self._begin(f"compiled: {' + '.join(dict.fromkeys(each.operator for each in step.origins))}")

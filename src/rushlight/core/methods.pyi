@@ -17,7 +17,6 @@ import rushlight.ops.slicing
 import rushlight.ops.stacking
 import rushlight.ops.statistics
 import rushlight.ops.storages
-import rushlight.ops.sundries
 import rushlight.ops.views
 import rushlight.runtime.devices
 import rushlight.runtime.dtypes
@@ -1072,7 +1071,7 @@ class TensorMethods:
         'The same elements in another shape: a view if the strides allow, and otherwise a copy. One size may be -1.'
     def reshape_as(self, other: Tensor) -> Tensor:
         '`reshape` to the shape of `other`.'
-    def resize(self, *sizes: rushlight.ops.sundries.Sizes) -> Tensor:
+    def resize(self, *sizes: rushlight.ops.shapes.Sizes) -> Tensor:
         'An old name for `reshape`.'
     def resize_(self, *sizes: rushlight.ops.memory.Sizes, size: rushlight.ops.memory.Sizes | None = ..., memory_format: rushlight.ops.formats.memory_format | None = ...) -> Tensor:
         'Read the same storage as a packed tensor of another shape. If that takes more, the new part is not set.'

@@ -64,6 +64,7 @@ from rushlight.ops.recurrent import *
 from rushlight.ops.reductions import *
 from rushlight.ops.rounding import *
 from rushlight.ops.samplers import *
+from rushlight.ops.scalars import *
 from rushlight.ops.scans import *
 from rushlight.ops.scatter_reductions import *
 from rushlight.ops.scattering import *
@@ -71,6 +72,7 @@ from rushlight.ops.searching import *
 from rushlight.ops.segments import *
 from rushlight.ops.shapes import *
 from rushlight.ops.shuffles import *
+from rushlight.ops.sizes import *
 from rushlight.ops.slicing import *
 from rushlight.ops.softmaxes import *
 from rushlight.ops.sorting import *
@@ -81,7 +83,6 @@ from rushlight.ops.storages import *
 from rushlight.ops.strides import *
 from rushlight.ops.subclasses import *
 from rushlight.ops.subscripts import *
-from rushlight.ops.sundries import *
 from rushlight.ops.tapers import *
 from rushlight.ops.trigonometry import *
 from rushlight.ops.view_copies import *

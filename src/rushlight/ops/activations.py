@@ -8,7 +8,8 @@ from rushlight.codegen import Value, at_least, maths, select
 from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import FLOATS, INEXACT, REAL, Pointwise, function, operator
-from rushlight.ops.base.elementwise import Activation, unary
+from rushlight.ops.base.elementwise import Activation
+from rushlight.ops.base.signatures import unary
 
 __all__ = [
     "celu", "celu_", "hardshrink", "prelu", "relu", "relu_", "rrelu", "rrelu_", "selu", "selu_", "sigmoid",

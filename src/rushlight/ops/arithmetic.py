@@ -12,9 +12,10 @@ from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import INEXACT, NUMERIC, ORDERED, Number, Pointwise, alias, function, in_place, operator
 from rushlight.ops.base.definition import only_calls
-from rushlight.ops.base.elementwise import Arithmetic, Parametric, Unary, binary, conjugate, flat, unary
+from rushlight.ops.base.elementwise import Arithmetic, Parametric, conjugate, flat
 from rushlight.ops.base.pointwise import common_dtype
-from rushlight.ops.base.syntax import attach_binary, attach_unary
+from rushlight.ops.base.signatures import Unary, binary, unary
+from rushlight.ops.syntax import attach_binary, attach_unary
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
 

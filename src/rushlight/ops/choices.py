@@ -11,8 +11,9 @@ from rushlight.codegen import Value, select
 from rushlight.codegen import values as kernel_values
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import ORDERED, Number, Pointwise, alias, function, in_place, method, operator, repeatable
-from rushlight.ops.base.elementwise import Rounding, binary, unimplemented
+from rushlight.ops.base.elementwise import Rounding, unimplemented
 from rushlight.ops.base.pointwise import common_dtype
+from rushlight.ops.base.signatures import binary
 from rushlight.ops.conversion import check_fits
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout

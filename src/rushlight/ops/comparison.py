@@ -9,8 +9,9 @@ from rushlight.codegen import Value, maths
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import ALL, ORDERED, Pointwise, alias, operator
-from rushlight.ops.base.elementwise import Parametric, Rounding, Unary, binary, unary
-from rushlight.ops.base.syntax import attach_binary
+from rushlight.ops.base.elementwise import Parametric, Rounding
+from rushlight.ops.base.signatures import Unary, binary, unary
+from rushlight.ops.syntax import attach_binary
 from rushlight.runtime import dtypes
 
 __all__ = [

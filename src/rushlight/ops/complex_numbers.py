@@ -8,8 +8,9 @@ from typing import Any
 from rushlight.codegen import Complex, Value, maths, select
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Pointwise, function, in_place, operator
-from rushlight.ops.base.elementwise import conjugate, flat, unary
+from rushlight.ops.base.elementwise import conjugate, flat
 from rushlight.ops.base.pointwise import broadcast_layout
+from rushlight.ops.base.signatures import unary
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout
 

@@ -23,7 +23,7 @@ from rushlight.runtime.cuda import transfers
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
-__all__ = ["clone", "detach", "fill", "fill_", "zero_"]
+__all__ = ["clone", "detach", "detach_", "fill", "fill_", "zero_"]
 
 
 def _same(value: Value) -> Value:
@@ -310,3 +310,6 @@ for _name, _dtype in {
     "double": dtypes.float64, "chalf": dtypes.complex32, "cfloat": dtypes.complex64, "cdouble": dtypes.complex128,
 }.items():  # fmt: skip
     _attach_cast(_name, _dtype)
+
+
+detach_ = Tensor.detach_

@@ -17,7 +17,7 @@ from rushlight.ops.strides import view_as_complex
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, Shape
 
-__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_tbc", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
 def _result(shape: Shape, first: Layout, second: Layout) -> Layout:
@@ -291,3 +291,9 @@ def _define_transposed(rank: int) -> Callable[..., Tensor]:
 
 conv1d, conv2d, conv3d = map(_define_convolution, (1, 2, 3))
 conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_define_transposed, (1, 2, 3))
+
+
+@function
+def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
+    """`conv1d` of [time, batch, channels] with a weight [width, channels, filters]."""
+    return conv1d(input.permute(1, 2, 0), weight.permute(2, 1, 0), bias, 1, pad).permute(2, 0, 1).contiguous()

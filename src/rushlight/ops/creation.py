@@ -11,11 +11,11 @@ from rushlight.ops.base import Number, Sizes, as_sizes, finish_factory, function
 from rushlight.ops.conversion import filled
 from rushlight.ops.sparsity import sparse_module
 from rushlight.runtime import devices, dtypes
-from rushlight.runtime.layouts import Layout
+from rushlight.runtime.layouts import Layout, dense_strides
 
 __all__ = [
-    "empty", "empty_like", "empty_strided", "full", "full_like", "ones", "ones_like", "scalar_tensor", "zeros",
-    "zeros_like",
+    "empty", "empty_like", "empty_permuted", "empty_strided", "full", "full_like", "ones", "ones_like", "scalar_tensor",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -187,3 +187,12 @@ def new_ones(input: Tensor, *sizes: Sizes, size: Sizes | None = None, **options:
 def new_full(input: Tensor, size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
     """`full` with this tensor's dtype and device."""
     return make(as_sizes([size]), _number(fill_value), input, **options)
+
+
+@function
+def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """`empty`, with the dimensions in memory in the given order, outermost first."""
+    size, order = as_sizes([size]), as_sizes([physical_layout])
+    if sorted(order) != list(range(len(size))):
+        raise RuntimeError(f"the layout must name each of the {len(size)} dimensions once, but got {list(order)}")
+    return empty_strided(size, dense_strides(size, order), **options)

@@ -10,8 +10,9 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import scaled_product
 from rushlight.ops.base import REAL, Number, Pointwise, alias, in_place, operator
 from rushlight.ops.base.definition import only_calls
-from rushlight.ops.base.elementwise import Arithmetic, Rounding, binary, conjugate, flat, unary
-from rushlight.ops.base.syntax import attach_binary
+from rushlight.ops.base.elementwise import Arithmetic, Rounding, conjugate, flat
+from rushlight.ops.base.signatures import binary, unary
+from rushlight.ops.syntax import attach_binary
 from rushlight.runtime.dtypes import INTEGER
 
 __all__ = [

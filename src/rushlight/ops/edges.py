@@ -83,11 +83,11 @@ class Boundaries(Primitive):
         )
 
 
-_sort_edges, boundaries = SortEdges("sort_edges"), Boundaries("segment_boundaries")
+sort_edges, boundaries = SortEdges("sort_edges"), Boundaries("segment_boundaries")
 
 
 def _grouped(targets: Tensor, sources: Tensor | None, rows: tuple[int, int], in_order: bool) -> tuple[Tensor, Any]:
-    return (boundaries(targets, rows=rows[1]), None) if in_order else _sort_edges(sources, targets, rows=rows)
+    return (boundaries(targets, rows=rows[1]), None) if in_order else sort_edges(sources, targets, rows=rows)
 
 
 class Edges(NamedTuple):

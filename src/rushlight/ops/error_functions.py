@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from rushlight.codegen import Value, maths
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base.elementwise import Activation, unary
+from rushlight.ops.base.elementwise import Activation
+from rushlight.ops.base.signatures import unary
 
 __all__ = ["erf", "erf_", "erfc", "erfc_", "erfinv"]
 

@@ -1,50 +1,22 @@
-"""Data in and out: Python numbers and lists, NumPy arrays and buffers. NumPy is imported only when it is needed."""
+"""Data in and out: lists, NumPy arrays and buffers. NumPy is imported only when it is needed."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import numbers
-from collections.abc import Callable
 from operator import index
 from typing import Any
 
 from rushlight.core.modes import thread
 from rushlight.core.tensor import Tensor, wrap
 from rushlight.ops.base import attach, finish_factory, function, method
+from rushlight.ops.scalars import READERS
 from rushlight.ops.sequences import from_numpy_dtype, from_sequences
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.cuda import driver
 from rushlight.runtime.layouts import Layout
 from rushlight.runtime.storage import Storage
 
-__all__ = ["as_tensor", "from_numpy", "frombuffer", "is_nonzero", "tensor"]
-
-_READERS: dict[dtypes.dtype, Callable[[int], Any]] = {
-    dtypes.BY_NAME[name]: getattr(ctypes, f"c_{spelling or name}").from_address
-    for name, spelling in {
-        "bool": "", "int8": "", "int16": "", "int32": "", "int64": "", "uint8": "", "uint16": "", "uint32": "",
-        "uint64": "", "float32": "float", "float64": "double",
-    }.items()
-}  # fmt: skip
-
-
-@method
-def item(input: Tensor) -> Any:
-    """The only element, as a Python number."""
-    layout = input._layout
-    if layout.numel != 1:
-        raise RuntimeError(f"a Tensor with {layout.numel} elements cannot be converted to Scalar")
-    if layout.device is not devices.cpu:
-        if layout.device is devices.meta:
-            raise RuntimeError("a meta tensor has no value")
-        return item(input.detach().cpu())
-    thread.has_read_data = True
-    if layout.dtype in _READERS:
-        return _READERS[layout.dtype](input._storage.address + input._offset).value
-    if layout.dtype.is_complex:
-        return complex(item(input.detach().real), item(input.detach().imag))
-    return item(input.detach().float())
+__all__ = ["as_tensor", "from_numpy", "frombuffer", "tensor"]
 
 
 class _Exported:
@@ -137,7 +109,7 @@ def tolist(input: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
     if input.is_meta and input.numel():
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
-    if input.dtype not in _READERS or input.is_cuda:
+    if input.dtype not in READERS or input.is_cuda:
         input = input.detach().to(devices.cpu, dtypes.BY_NAME[input.dtype.element.computed.name])
     return borrowed_array(input).tolist()
 
@@ -248,51 +220,6 @@ def new_tensor(
     return tensor(data, dtype=dtype or input.dtype, device=device, requires_grad=requires_grad, pin_memory=pin_memory)
 
 
-def is_nonzero(input: Tensor) -> bool:
-    """Whether the only element is not zero."""
-    if input._layout.numel != 1:
-        amount = "more than one value" if input._layout.numel else "no values"
-        raise RuntimeError(f"Boolean value of Tensor with {amount} is ambiguous")
-    return bool(item(input))
-
-
-def __contains__(input: Tensor, element: Any) -> bool:
-    if not isinstance(element, (Tensor, numbers.Number)):
-        raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but got {type(element).__name__}")
-    return item((input == element).any())
-
-
-def _number(input: Tensor) -> Any:
-    if input._layout.numel != 1:
-        raise ValueError("only one element tensors can be converted to Python scalars")
-    return item(input)
-
-
-def _real_number(input: Tensor) -> Any:
-    number = _number(input)
-    if number.imag:
-        raise RuntimeError(f"value {number} cannot be converted to a real number")
-    return number.real
-
-
-def __int__(input: Tensor) -> int:
-    return int(_real_number(input))
-
-
-def __float__(input: Tensor) -> float:
-    return float(_real_number(input))
-
-
-def __complex__(input: Tensor) -> complex:
-    return complex(_number(input))
-
-
-def __index__(input: Tensor) -> int:
-    if input._layout.numel != 1 or input.dtype.kind > dtypes.INTEGER:
-        raise TypeError("only integer tensors of a single element can be converted to an index")
-    return int(item(input))
-
-
 def __array__(input: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
     return numpy(input).__array__(dtype, copy=copy)
 
@@ -303,7 +230,5 @@ def __array_wrap__(input: Tensor, array: Any, context: Any = None, return_scalar
 
 
 attach("__cuda_array_interface__", property(__cuda_array_interface__), __cuda_array_interface__, "property")
-attach("__bool__", is_nonzero)
-attach("__contains__", __contains__)
-for _each in (is_nonzero, __int__, __float__, __complex__, __index__, __array__, __array_wrap__):
-    attach(_each.__name__, _each)
+attach("__array__", __array__)
+attach("__array_wrap__", __array_wrap__)

@@ -10,7 +10,8 @@ from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import scaled_product
 from rushlight.ops.base import FLOATS, INEXACT, Pointwise, in_place, operator
-from rushlight.ops.base.elementwise import Parametric, analytic, binary, conjugate, unary
+from rushlight.ops.base.elementwise import Parametric, analytic, conjugate
+from rushlight.ops.base.signatures import binary, unary
 
 __all__ = [
     "exp", "exp2", "exp2_", "exp_", "expm1", "expm1_", "log", "log10", "log10_", "log1p", "log1p_", "log2", "log2_",

@@ -12,8 +12,8 @@ from rushlight.kernels import Kernels
 from rushlight.kernels.messages import Expression, Role
 from rushlight.ops import arithmetic
 from rushlight.ops.addressing import Gather
-from rushlight.ops.edges import _sort_edges
-from rushlight.ops.remembering import _digest
+from rushlight.ops.edges import sort_edges
+from rushlight.ops.remembering import digest
 from rushlight.runtime import dtypes
 from rushlight.runtime.cuda import driver
 from rushlight.runtime.launch import Run
@@ -50,10 +50,10 @@ def _plan_grouping(
     Lists are often computed anew in each call, so a grouping is found by their contents. A step keeps one only when
     it meets the same lists twice in a row, which a sampled batch never is. A CUDA graph cannot ask, and always sorts.
     """
-    layouts = _sort_edges.infer(sources, targets, rows=rows)
-    sort = _sort_edges.lower(kernels, layouts, sources, targets, rows=rows)
+    layouts = sort_edges.infer(sources, targets, rows=rows)
+    sort = sort_edges.lower(kernels, layouts, sources, targets, rows=rows)
     memories = [each.new((each.nbytes,), dtypes.uint8) for each in (sources, targets)]
-    hashes = [(words, _digest.lower(kernels, [words], each)) for each in memories for words in [_digest.infer(each)]]
+    hashes = [(words, digest.lower(kernels, [words], each)) for each in memories for words in [digest.infer(each)]]
     last: Any = None, None
 
     def afresh(*addresses: int) -> Storage:

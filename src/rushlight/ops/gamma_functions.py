@@ -9,7 +9,8 @@ from rushlight.codegen import Value, float64, maths, select
 from rushlight.codegen.maths import bessel, gamma
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import FLOATS, Pointwise, function, in_place, method, operator
-from rushlight.ops.base.elementwise import Activation, Parametric, Unary, binary, real_function, unary, unimplemented
+from rushlight.ops.base.elementwise import Activation, Parametric, real_function, unimplemented
+from rushlight.ops.base.signatures import Unary, binary, unary
 from rushlight.ops.ranges import arange
 from rushlight.runtime import dtypes
 

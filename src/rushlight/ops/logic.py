@@ -8,8 +8,8 @@ from rushlight.codegen import Value, select
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import INTEGRAL, Pointwise
-from rushlight.ops.base.elementwise import binary, unary
-from rushlight.ops.base.syntax import attach_binary, attach_unary
+from rushlight.ops.base.signatures import binary, unary
+from rushlight.ops.syntax import attach_binary, attach_unary
 from rushlight.runtime import dtypes
 
 __all__ = [

@@ -10,9 +10,9 @@ from rushlight.core.primitive import Call, Primitive
 from rushlight.core.tensor import Tensor
 from rushlight.kernels import Kernels
 from rushlight.ops.base import Number, function, in_place, operator, repeatable
-from rushlight.ops.base.syntax import attach_binary
 from rushlight.ops.slicing import stack
 from rushlight.ops.strides import view_as_complex
+from rushlight.ops.syntax import attach_binary
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout, broadcast_shapes

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from rushlight.codegen import Value, float64, maths
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Dims, Reduction, function, in_place, operator, repeatable, wrap_dim, wrap_dims
+from rushlight.ops.base import Dims, Reduction, as_sizes, function, in_place, operator, repeatable, wrap_dim, wrap_dims
 from rushlight.ops.extremes import MAXIMUM, MINIMUM, shared_among_ties
 from rushlight.ops.statistics import REAL_SUM, ROOT_OF_SUM, squared_magnitude
 from rushlight.runtime import dtypes
 
-__all__ = ["dist", "norm", "renorm"]
+__all__ = ["dist", "frobenius_norm", "norm", "nuclear_norm", "renorm"]
 
 
 def _extreme_derivative(grad: Tensor, x: Tensor, result: Tensor, *, dims: Sequence[int]) -> Tensor:
@@ -125,3 +125,17 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
 
 
 renorm_ = in_place(renorm)
+
+
+@function
+def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """The root of the sum of squares over one or two dimensions."""
+    if dim is not None and len(as_sizes([dim])) > 2:
+        raise RuntimeError(f"expected at most 2 dimensions, but got {dim}")
+    return norm(input, 2, wrap_dims(dim, input.ndim), keepdim)
+
+
+@function
+def nuclear_norm(input: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The sum of the singular values of a matrix, or of those in two dimensions."""
+    return norm(input, "nuc", dim, keepdim)

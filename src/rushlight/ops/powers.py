@@ -13,8 +13,9 @@ from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import result_type, scaled_product
 from rushlight.ops.base import FLOATS, Number, Pointwise, in_place, operator, repeatable
-from rushlight.ops.base.elementwise import analytic, binary, conjugate, unary
-from rushlight.ops.base.syntax import attach_binary
+from rushlight.ops.base.elementwise import analytic, conjugate
+from rushlight.ops.base.signatures import binary, unary
+from rushlight.ops.syntax import attach_binary
 from rushlight.runtime import dtypes
 
 __all__ = ["float_power", "hypot", "pow", "rsqrt", "rsqrt_", "sqrt", "sqrt_", "square", "square_"]

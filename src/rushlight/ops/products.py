@@ -26,8 +26,8 @@ from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import broadcast_shapes
 
 __all__ = [
-    "addbmm", "addmv", "addr", "bilinear", "chain_matmul", "cross", "ger", "inner", "kron", "outer", "tensordot",
-    "vdot",
+    "addbmm", "addmv", "addmv_", "addr", "bilinear", "chain_matmul", "cross", "ger", "inner", "kron", "outer",
+    "tensordot", "vdot",
 ]  # fmt: skip
 
 _sum_of_products = Reduction(

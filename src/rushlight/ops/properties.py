@@ -12,7 +12,9 @@ from rushlight.ops.formats import channels_last, contiguous_format, format_order
 from rushlight.runtime import devices
 from rushlight.runtime.layouts import Size
 
-__all__ = ["is_complex", "is_floating_point", "is_same_size", "is_signed", "is_tensor", "numel"]
+__all__ = [
+    "get_device", "is_complex", "is_floating_point", "is_inference", "is_same_size", "is_signed", "is_tensor", "numel",
+]  # fmt: skip
 
 # These read no data and are called all the time, so they are attached without an operator's wrapper.
 
@@ -176,3 +178,6 @@ def _is_special(input: Tensor) -> bool:
 
 for _kind in ("mkldnn", "nested", "quantized", "sparse", "sparse_csr"):
     attach(f"is_{_kind}", property(_is_special), _is_special, "property")
+
+
+is_inference = Tensor.is_inference

@@ -37,7 +37,7 @@ class Digest(Primitive):
         return kernels.digest.plan(outputs[0], memory)
 
 
-_digest = Digest("digest")
+digest = Digest("digest")
 
 
 class _Entry(NamedTuple):
@@ -63,7 +63,7 @@ def _stamp(tensor: Tensor) -> Any:
     storage, layout = tensor._storage, tensor._layout
     if not storage.exposed:
         return storage.writes
-    return _digest(wrap(storage, layout.new((layout.nbytes,), dtypes.uint8), tensor._offset)).tolist()
+    return digest(wrap(storage, layout.new((layout.nbytes,), dtypes.uint8), tensor._offset)).tolist()
 
 
 def _is_traced() -> bool:

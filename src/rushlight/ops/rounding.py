@@ -10,8 +10,9 @@ from rushlight.codegen import Complex, Type, Value, at_least, at_most, formats, 
 from rushlight.core.tensor import Tensor
 from rushlight.kernels.formulas import Described
 from rushlight.ops.base import FLOATS, ORDERED, REAL, Pointwise, alias, in_place, operator
-from rushlight.ops.base.elementwise import Binary, Parametric, binary, conjugate, flat, unary
+from rushlight.ops.base.elementwise import Parametric, conjugate, flat
 from rushlight.ops.base.pointwise import broadcast_layout
+from rushlight.ops.base.signatures import Binary, binary, unary
 from rushlight.ops.return_types import NamedResult, return_type
 from rushlight.runtime import dtypes
 from rushlight.runtime.layouts import Layout

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops.base import Sizes, alias, as_sizes, attribute, function, operator, wrap_dim
+from rushlight.ops.base import Sizes, alias, as_sizes, attribute, function, method, operator, wrap_dim
 from rushlight.ops.views import resolved_shape
 from rushlight.runtime import layouts
 from rushlight.runtime.layouts import Size
@@ -122,3 +122,15 @@ def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
 def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Each tensor with at least three dimensions: a vector becomes (1, n, 1) and a matrix (m, n, 1)."""
     return _at_least(tensors, (0, 0, 2))
+
+
+@method
+def resize(input: Tensor, *sizes: Sizes) -> Tensor:
+    """An old name for `reshape`."""
+    return input.reshape(*sizes)
+
+
+@method
+def resize_as(input: Tensor, tensor: Tensor) -> Tensor:
+    """An old name for `reshape_as`."""
+    return input.reshape(tensor.shape)

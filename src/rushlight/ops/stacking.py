@@ -11,8 +11,8 @@ from rushlight.ops.slicing import cat, split
 from rushlight.runtime import dtypes
 
 __all__ = [
-    "column_stack", "dsplit", "dstack", "hsplit", "hstack", "row_stack", "split_with_sizes", "tensor_split", "vsplit",
-    "vstack",
+    "column_stack", "dsplit", "dstack", "hsplit", "hstack", "row_stack", "split_with_sizes", "tensor_split",
+    "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -111,3 +111,21 @@ def dstack(tensors: Sequence[Tensor]) -> Tensor:
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """`cat` along dimension 1, with vectors as columns."""
     return cat([each.unsqueeze(1) if each.ndim == 1 else each for each in atleast_1d(_some(tensors))], 1)
+
+
+@operator
+def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`chunk`, whose pieces are always safe to write to."""
+    return input.chunk(chunks, dim)
+
+
+@operator
+def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`split`, whose pieces are always safe to write to."""
+    return input.split(split_size, dim)
+
+
+@operator
+def unsafe_split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """`split_with_sizes`, whose pieces are always safe to write to."""
+    return input.split_with_sizes(split_sizes, dim)

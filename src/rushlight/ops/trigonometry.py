@@ -11,7 +11,8 @@ from rushlight.codegen.maths import complex_plane
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import scaled_product
 from rushlight.ops.base import FLOATS, INEXACT, Pointwise, alias
-from rushlight.ops.base.elementwise import Activation, Unary, analytic, binary, conjugate, unary
+from rushlight.ops.base.elementwise import Activation, analytic, conjugate
+from rushlight.ops.base.signatures import Unary, binary, unary
 
 __all__ = [
     "acos", "acos_", "acosh", "acosh_", "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh",

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from rushlight.codegen import maths, select
 from rushlight.codegen.maths import bessel
-from rushlight.ops.base.elementwise import Unary, real_function, unary_function
+from rushlight.ops.base.elementwise import real_function
+from rushlight.ops.base.signatures import Unary, unary_function
 from rushlight.ops.gamma_functions import bessel_i1, i0, over_argument
 
 __all__ = [

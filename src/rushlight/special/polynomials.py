@@ -7,7 +7,8 @@ from collections.abc import Callable
 from rushlight.codegen import Value, Variable, any_lane, float64, maths, repeat_while, select
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import function
-from rushlight.ops.base.elementwise import named, real_function
+from rushlight.ops.base.elementwise import real_function
+from rushlight.ops.base.signatures import named
 
 __all__ = [
     "chebyshev_polynomial_t", "chebyshev_polynomial_u", "chebyshev_polynomial_v", "chebyshev_polynomial_w",

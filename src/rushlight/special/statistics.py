@@ -8,7 +8,8 @@ from rushlight.codegen import Value, maths, select
 from rushlight.codegen.maths import gamma
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base import Number, Pointwise, function
-from rushlight.ops.base.elementwise import real_function, unary_function, unimplemented
+from rushlight.ops.base.elementwise import real_function, unimplemented
+from rushlight.ops.base.signatures import unary_function
 from rushlight.ops.exponentials import weighted_logarithm
 
 __all__ = ["entr", "erfcx", "log_ndtr", "ndtr", "ndtri", "xlog1py", "zeta"]

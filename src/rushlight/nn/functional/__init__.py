@@ -18,10 +18,10 @@ from rushlight.nn.functional.sparse import *
 from rushlight.nn.functional.upsampling import *
 from rushlight.ops.attention import scaled_dot_product_attention
 from rushlight.ops.convolution import *
+from rushlight.ops.convolution import conv_tbc
 from rushlight.ops.distances import cosine_similarity, pairwise_distance, pdist
 from rushlight.ops.matmul import linear
 from rushlight.ops.products import bilinear
-from rushlight.ops.sundries import conv_tbc
 from rushlight.overrides import (
     handle_torch_function,
     has_torch_function,

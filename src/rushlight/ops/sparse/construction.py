@@ -15,7 +15,7 @@ from rushlight.ops.formats import sparse_coo, sparse_csc, sparse_csr
 from rushlight.ops.remembering import remembered
 from rushlight.ops.sparse.entries import assembled, check_layout
 from rushlight.ops.sparse.patterns import Pattern, from_keys
-from rushlight.ops.sparse.tensor import SparseTensor, is_sparse, sparse_form
+from rushlight.ops.sparse.tensor import SparseTensor, is_sparse, parts, sparse_form, sparse_method
 from rushlight.runtime import devices, dtypes
 from rushlight.runtime.layouts import Shape
 
@@ -194,6 +194,14 @@ def _of_layout(options: dict[str, Any], layout: formats.layout) -> dict[str, Any
     if options.get("layout") not in (None, layout):
         raise RuntimeError(f"the layout must be {layout}, but got {options['layout']}")
     return {**options, "layout": layout}
+
+
+@sparse_method
+def __reduce_ex__(input: Tensor, protocol: Any) -> Any:
+    pattern, values = parts(input)
+    stored = [each.clone() for each in pattern.stored]
+    arguments = input.layout, stored, values, tuple(input.shape), pattern.canonical, input.requires_grad
+    return rebuild, arguments, vars(input)
 
 
 def rebuild(

@@ -184,17 +184,6 @@ class SparseTensor(Tensor):
             raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
         self._hold(source._storage)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        from rushlight.ops.sparse.construction import rebuild
-
-        pattern, values = parts(self)
-        stored = [each.clone() for each in pattern.stored]
-        return (
-            rebuild,
-            (self.layout, stored, values, tuple(self.shape), pattern.canonical, self.requires_grad),
-            vars(self),
-        )
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if not self.is_leaf:
             raise RuntimeError("only leaf tensors support deepcopy, but this one has a grad_fn: detach() or clone() it")

@@ -10,6 +10,7 @@ from rushlight.core.primitive import Primitive
 from rushlight.core.shortcuts import binary_shortcut
 from rushlight.core.tensor import Tensor
 from rushlight.ops.base.definition import attach
+from rushlight.ops.exchange import tensor
 
 
 def _is_operand(value: Any) -> bool:
@@ -21,8 +22,6 @@ def _accepting(apply: Callable[..., Tensor], reflected: bool = False) -> Callabl
         if not isinstance(other, Tensor) and not _is_operand(other):
             if type(other).__name__ != "ndarray":
                 return NotImplemented
-            from rushlight.ops.exchange import tensor
-
             other = tensor(other, device=input.device)
         return apply(other, input) if reflected else apply(input, other)
 
