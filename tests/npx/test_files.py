@@ -49,7 +49,7 @@ def test_what_numpy_saves_is_read(given):
 def test_lists_keep_every_dtype_and_shape():
     tensors = [rushlight.tensor(1.5).bfloat16(), rushlight.ones(0, 2), rushlight.tensor([True, False])]
     for found, saved in zip(npx.load(written(npx.save, tensors)), tensors, strict=True):
-        assert found.dtype is saved.dtype and found.equal(saved)
+        assert found.dtype is saved.dtype and found.equal(saved.cpu())
     assert npx.load(written(npx.save, [])) == []
 
 

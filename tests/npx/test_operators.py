@@ -227,7 +227,7 @@ def test_slices_agree_with_python():
 def test_out_name_and_autocast():
     out = zeros(2)
     assert npx.relu(tensor([-1.0, 2]), out=out, name="gate") is out and out.tolist() == [0, 2]
-    with rushlight.autocast("cpu"):
+    with rushlight.autocast(out.device.type, rushlight.bfloat16):
         assert npx.fully_connected(ones(2, 3), ones(4, 3)).dtype is rushlight.bfloat16
 
 

@@ -6,8 +6,9 @@ from the logits and each line's log-sum-exp. A loss's `state` holds a reduced lo
 
 from __future__ import annotations
 
-from rushlight.codegen import Pointer, Span, Type, Value, float64, fma, report, select
-from rushlight.codegen.maths import exp
+from collections.abc import Callable
+
+from rushlight.codegen import Pointer, Span, Type, Value, float64, fma, maths, report, select
 
 
 class Targets:
@@ -46,7 +47,9 @@ class Slopes:
             high = normaliser.to(type)
             self._parts = high, (normaliser - high.to(float64)).to(type)
 
-    def at(self, classes: Value, logits: Value | None, weights: Value | None) -> Value:
+    def at(
+        self, classes: Value, logits: Value | None, weights: Value | None, exp: Callable[[Value], Value] = maths.exp
+    ) -> Value:
         """For some classes, given their scores if those are logits, and their weights if they have any."""
         value = select(classes == self._classes, -self._on_target, 0)
         if self._on_each is not None:

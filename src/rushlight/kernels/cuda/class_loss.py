@@ -10,7 +10,7 @@ from rushlight.codegen.maths import log
 from rushlight.kernels.classes import Slopes, Targets
 from rushlight.kernels.cuda import reduce
 from rushlight.kernels.cuda.lines import Course, Line, Lines, Place, Walk, plan_lines
-from rushlight.kernels.cuda.softmax import largest_and_total
+from rushlight.kernels.cuda.softmax import exp_for, largest_and_total
 from rushlight.kernels.formulas import Formula, State
 from rushlight.kernels.moments import TWO_SUMS
 from rushlight.runtime import dtypes
@@ -99,7 +99,9 @@ def class_loss_backward(
     slopes = Slopes(targets, scale, normaliser, smoothing if smoothed else None, all_weights)
 
     def slope(at: Place) -> Value:
-        return slopes.at(at.positions, at[scores] if logits else None, at.along(table) if table else None)
+        return slopes.at(
+            at.positions, at[scores] if logits else None, at.along(table) if table else None, exp_for(element)
+        )
 
     line.fill(result, slope)
 

@@ -103,7 +103,8 @@ def _parameter_terms(grad: Value, value: Value, mean: Value, scale: Value) -> St
 
 def plan(matrix: Layout, **fixed: bool) -> Run:
     vectors = [0, 3] + [4] * fixed["weighted"] + [5] * fixed["biased"]
-    return plan_lines(layer_norm, matrix, Course.along(matrix.shape, 1), vectors, reads=1, folds=1, **fixed)
+    reads = 1 + fixed["weighted"]  # the parameters need registers too
+    return plan_lines(layer_norm, matrix, Course.along(matrix.shape, 1), vectors, reads=reads, folds=1, **fixed)
 
 
 def plan_backward(matrix: Layout, learns: bool, **fixed: bool) -> Run:

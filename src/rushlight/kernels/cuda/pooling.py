@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rushlight.codegen import Arguments, Type, Value, Variable, constant, index, int64, loop, select, when
+from rushlight.codegen import Arguments, Type, Value, Variable, at_least, constant, index, int64, loop, select, when
 from rushlight.codegen.gpu import gpu_kernel
 from rushlight.kernels.cuda import reduce
 from rushlight.kernels.cuda.cells import Cell, Spread, plan_cells
@@ -40,7 +40,8 @@ class _Windows:
         return _nested(ranges, index(0), [])
 
     def divisor(self, outputs: Sequence[Value], counts_padding: Value, override: Value, type: Type) -> Value:
-        counts = [axis.count(output, counts_padding) for axis, output in zip(self.axes, outputs)]
+        # A window can lie wholly in the padding.
+        counts = [at_least(axis.count(output, counts_padding), 1) for axis, output in zip(self.axes, outputs)]
         return select(override != 0, override, functools.reduce(Value.__mul__, counts)).to(type)
 
 

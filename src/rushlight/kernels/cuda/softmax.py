@@ -3,9 +3,24 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
+from collections.abc import Callable
 
-from rushlight.codegen import Pointer, Reals, Type, Value, at_least, constant, float64, fma, fold, lane_sum, select
+from rushlight.codegen import (
+    Pointer,
+    Reals,
+    Type,
+    Value,
+    at_least,
+    constant,
+    float64,
+    fma,
+    fold,
+    intrinsic,
+    lane_sum,
+    select,
+)
 from rushlight.codegen.gpu import gpu_kernel
 from rushlight.codegen.maths import exp, log
 from rushlight.kernels.cuda.lines import Course, Line, Lines, Place, Walk, plan_lines
@@ -14,6 +29,11 @@ from rushlight.runtime.launch import Run
 from rushlight.runtime.layouts import Layout
 
 _LARGEST_FLOAT32 = 2.0**128 - 2.0**104
+
+
+def exp_for(element: Type) -> Callable[[Value], Value]:
+    """16-bit floats arrive faster than the polynomial could follow, and do not need its last bits."""
+    return (lambda x: intrinsic("exp2", x * math.log2(math.e))) if element.is_narrow else exp
 
 
 def _merged(first: State, second: State) -> State:
@@ -26,6 +46,7 @@ def _merged(first: State, second: State) -> State:
 def largest_and_total(line: Line, source: Pointer) -> State:
     """What softmax subtracts, and what it divides by. The first is finite in a stretch that is all minus infinity."""
     lowest = constant(-sys.float_info.max if line.type == float64 else -_LARGEST_FLOAT32, line.type)
+    exp = exp_for(source.type)
 
     def largest_of(places: list[Place]) -> Value:
         return functools.reduce(at_least, [each.keep(fold(at_least, each[source]), lowest) for each in places], lowest)
@@ -50,7 +71,7 @@ def softmax(
     largest, total = largest_and_total(line, source)
     if line.is_partial:
         return
-    correction = log(total) if logarithm else 1 / total
+    correction, exp = log(total) if logarithm else 1 / total, exp_for(element)
     line.fill(
         result, lambda at: at[source] - largest - correction if logarithm else exp(at[source] - largest) * correction
     )
@@ -68,7 +89,7 @@ def softmax_backward(
     walk: Walk,
     logarithm: bool,
 ) -> None:
-    line = Line(lines, states, walk, element)
+    line, exp = Line(lines, states, walk, element), exp_for(element)
     total = line.sums(1, lambda at: [at[grad] if logarithm else at[grad] * at[output]])[0].to(element)
     if line.is_partial:
         return
