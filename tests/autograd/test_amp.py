@@ -5,6 +5,8 @@ from rushlight import amp, nn
 from rushlight.core.modes import thread
 from rushlight.nn import functional as F
 
+pytestmark = pytest.mark.host  # tests/cuda has a GPU's autocast
+
 
 def test_each_operator_gets_its_precision():
     x = rl.ones(2, 2)

@@ -72,6 +72,7 @@ def test_flops_forward_and_backward(function, multiply_adds):
     assert "GFLOP/s" in forward.key_averages().table("flops")
 
 
+@pytest.mark.host
 def test_memory_is_what_was_made_less_what_was_freed():
     x, sparse = rl.ones(256), rl.eye(2).to_sparse()
     with profile(profile_memory=True) as profiled:
@@ -104,6 +105,7 @@ def test_compile_time_is_shown_apart(tmp_path):
     }
 
 
+@pytest.mark.host
 def test_a_compiled_function_shows_its_kernels():
     function, x = rl.compile(lambda x: (x @ x).relu(), fullgraph=True), rl.ones(64, 64)
     with profile(with_flops=True, profile_memory=True) as profiled:

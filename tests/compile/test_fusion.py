@@ -100,6 +100,7 @@ def test_a_convolutional_network(trains):
 
 
 @rl.no_grad()
+@pytest.mark.host
 def test_inference_folds_batch_norm_and_stays_channels_last():
     explanation = explained(Block().eval(), rl.randn(1, 3, 37, 45))
     assert ["conv2d", "batch_norm", "relu"] in explanation.kernels

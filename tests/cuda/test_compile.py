@@ -54,6 +54,13 @@ def test_steps_that_need_the_host_still_run():
     assert_same(mixed, rl.randn(4, 8, device="cuda"), rl.randn(8, 8, device="cuda"), calls=5)
 
 
+def test_the_profiler_names_each_kernel():
+    x = rl.randn(8, 8, device="cuda")
+    with rl.profiler.profile(activities=[rl.profiler.ProfilerActivity.CUDA]) as profiled:
+        compiled(layers)(x, x, 2.0)
+    assert {each.key: each.count for each in profiled.key_averages()}["compiled: tanh + mul"] == 3
+
+
 def test_streams_inside_a_compiled_function():
     side = rl.cuda.Stream()
 

@@ -7,6 +7,7 @@ import pytest
 
 import rushlight as rl
 from rushlight import geometric, tensor
+from rushlight.graph.gpu_program import GpuProgram
 from rushlight.graph.program import Program
 from rushlight.ops import fused_messages
 
@@ -16,13 +17,14 @@ NODES, EDGES, WIDTH = 50, 5000, 12
 @pytest.fixture
 def largest(monkeypatch):
     """For each program that runs, the most elements that one of its steps writes."""
-    found, run = [], Program.run
+    found, kind = [], Program if rl.empty(0).is_cpu else GpuProgram
+    run = kind.run
 
     def noting(program, *arguments):
         found.append(max(each.layout.numel for launch in program.launches for each in launch.step.writes()))
         return run(program, *arguments)
 
-    monkeypatch.setattr(Program, "run", noting)
+    monkeypatch.setattr(kind, "run", noting)
     return found
 
 

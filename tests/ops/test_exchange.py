@@ -56,6 +56,7 @@ def test_tensor_refuses(data, dtype, error):
         rl.tensor(data, dtype=dtype)
 
 
+@pytest.mark.host
 def test_what_shares_memory_and_what_copies():
     array = np.zeros(2, np.float32)
     shared = [rl.from_numpy(array), rl.as_tensor(array), rl.asarray(array), rl.from_dlpack(array)]
@@ -88,6 +89,7 @@ def test_dlpack_keeps_dtype_strides_and_address(dtype):
         assert not received._storage.readonly
 
 
+@pytest.mark.host
 def test_dlpack_holds_memory_for_exactly_as_long_as_it_is_used():
     source = rl.arange(4.0)
     memory, array, unused = weakref.ref(source._storage), np.from_dlpack(source), rl.to_dlpack(source)

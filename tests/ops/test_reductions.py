@@ -176,7 +176,7 @@ def test_a_product_has_gradients_of_every_order_at_zeros():
 def test_named_results():
     result = rl.tensor([1.0, 5.0]).max(0)
     assert type(result) is type(pickle.loads(pickle.dumps(result))) is rl.return_types.max
-    assert repr(result) == "torch.return_types.max(\nvalues=tensor(5.),\nindices=tensor(1))"
+    assert repr(result) == f"torch.return_types.max(\nvalues={rl.tensor(5.0)!r},\nindices={rl.tensor(1)!r})"
     out = rl.empty(()), rl.empty((), dtype=rl.int64)
     assert rl.max(rl.tensor([7.0, 5.0]), 0, out=out).values is out[0]
     assert (out[0].item(), out[1].item()) == (7, 0)

@@ -123,6 +123,7 @@ def test_repeated_views_keep_their_history_and_reread_tensor_sizes():
     assert x.view(size.fill_(3), -1).shape == (3, 2)
 
 
+@pytest.mark.host
 def test_repeated_copies_still_notice_overlap_and_history():
     for _ in range(2):
         rl.zeros(99).copy_(rl.ones(99))

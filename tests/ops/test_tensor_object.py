@@ -26,10 +26,12 @@ class Tagged(rl.Tensor):
         (lambda: Tagged([1]), "Tagged([1.])"),
     ],
 )
+@pytest.mark.host
 def test_printing(make, text):
     assert repr(make()) == text
 
 
+@pytest.mark.host
 def test_a_scalar_formats_as_its_number():
     assert f"{rl.tensor(1.5)} {rl.tensor(2.0):.2f} {rl.tensor([1])}" == "1.5 2.00 tensor([1])"
 
@@ -67,6 +69,7 @@ def test_deepcopy_takes_the_gradient_and_refuses_a_history():
         copy.deepcopy(leaf * 2)
 
 
+@pytest.mark.host
 def test_constructors_and_tensor_types():
     assert (rl.Tensor().shape, rl.Tensor(2, 3).shape, rl.Tensor((2, 3)).tolist()) == ((0,), (2, 3), [2, 3])
     whole = rl.LongTensor([1.5, 2])
@@ -80,6 +83,7 @@ def test_constructors_and_tensor_types():
         whole.cuda()
 
 
+@pytest.mark.host
 def test_resize_keeps_the_elements_and_views_follow():
     x = rl.arange(4)
     view = x[1:]
@@ -126,6 +130,7 @@ def test_writes_reach_a_mapped_file_only_if_shared(tmp_path, shared):
         rl.UntypedStorage.from_file(path, False, 4)
 
 
+@pytest.mark.host
 def test_a_spawned_process_writes_to_shared_memory():
     x = rl.zeros(3).share_memory_()
     child = multiprocessing.get_context("spawn").Process(target=eval, args=("x.fill_(2)", {"x": x[1:]}))
@@ -134,5 +139,6 @@ def test_a_spawned_process_writes_to_shared_memory():
     assert (x.is_shared(), x.tolist()) == (True, [0, 2, 2])
 
 
+@pytest.mark.host
 def test_apply_and_map():
     assert rl.tensor([1, 2]).apply_(lambda x: x * 3).map_(rl.tensor(1), lambda x, y: x - y).tolist() == [2, 5]
