@@ -27,7 +27,7 @@ jobs:
           - { system: ubuntu-24.04-arm, targets: test-torch }
         include:
           - { system: ubuntu-24.04, targets: lint test-targets test-large-quick }
-          - { system: ubuntu-24.04, targets: test-ecosystem-quick }
+          - { system: ubuntu-24.04, targets: test-emulated test-ecosystem-quick }
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
