@@ -118,6 +118,7 @@ def test_a_long_sum_does_not_stall():
     assert ones.mean(0).tolist() == ones.t().mean(1).tolist() == [1, 1]
 
 
+@pytest.mark.host  # too large to emulate
 def test_a_sum_counts_past_32_bits():
     assert rl.ones((), dtype=rl.int64).expand(65536, 32769).sum().item() == 2147549184
 
