@@ -252,3 +252,12 @@ def test_a_replayed_graph_sees_new_indices_and_survives_bad_ones(random):
     graph.replay()
     for each in results:
         check(each, np.bincount(new, new))
+
+
+def test_edges_that_a_replayed_graph_writes_are_sorted_again():
+    x, edges = gpu([1.0, 10, 100]), gpu([[0], [0]])
+    with rl.cuda.graph(graph := rl.cuda.CUDAGraph()):
+        edges += 1
+    for expected in np.diag([1, 10, 100]):
+        check(geometric.send_u_recv(x, *edges), expected)
+        graph.replay()

@@ -46,7 +46,9 @@ class CUDAGraph:
     def replay(self) -> None:
         """Run the captured work on the current stream."""
         launch_recorded()
-        if self._captured("replay").replay():
+        graph = self._captured("replay")
+        graph.gpu.replays += 1
+        if graph.replay():
             raise RuntimeError("replay(): an operator in the graph met bad data, such as an index out of range")
 
     def pool(self) -> Any:

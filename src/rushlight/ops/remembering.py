@@ -1,6 +1,7 @@
 """Keeping what was worked out from index tensors for as long as they live and stay unchanged.
 
-Writes through tensors are counted. Memory that NumPy or a raw pointer can reach is hashed at each use instead.
+Writes through tensors are counted, and so is any replay of a CUDA graph. Memory that NumPy or a raw pointer can reach
+is hashed at each use instead.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ def _place(tensor: Tensor) -> tuple[Any, int]:
 def _stamp(tensor: Tensor) -> Any:
     storage, layout = tensor._storage, tensor._layout
     if not storage.exposed:
-        return storage.writes
+        return storage.writes + (driver.gpu(layout.device.index).replays if layout.device.type == "cuda" else 0)
     return digest(wrap(storage, layout.new((layout.nbytes,), dtypes.uint8), tensor._offset)).tolist()
 
 

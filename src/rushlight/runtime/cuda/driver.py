@@ -85,6 +85,7 @@ class Gpu:
         self.also_used_on: dict[int, set[Any]] = {}  # by address: streams other than the block's own
         self._held = collections.deque[tuple[Any, Any]]()
         self.allocated = self.peak = self.peak_reserved = 0
+        self.replays = 0  # of users' CUDA graphs, whose writes no storage counts
         self._set_device, self._current_stream = self.runtime.setDevice, cupy.cuda.get_current_stream
 
     def stream(self) -> Any:
