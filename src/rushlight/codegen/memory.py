@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.codegen import formats
-from rushlight.codegen.complexes import Complex
 from rushlight.codegen.control import Span, when
 from rushlight.codegen.targets import GPU
 from rushlight.codegen.tracing import emitter
 from rushlight.codegen.types import Type, boolean, int32, int64, uint8
-from rushlight.codegen.values import Operand, Value, Variable, constant, index, mangled
+from rushlight.codegen.values import Complex, Operand, Value, Variable, constant, index, mangled
 from rushlight.codegen.vectors import halves, pick, shuffle
 
 

@@ -1,12 +1,13 @@
-"""Scalars and vectors. Operators keep their Python meaning, and nothing is reassociated or assumed finite."""
+"""Real and complex scalars and vectors. Operators keep their meaning: nothing is reassociated or assumed finite."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from rushlight.codegen.tracing import emitter
-from rushlight.codegen.types import Type, boolean, int32, int64
+from rushlight.codegen.types import Type, boolean, complex64, complex128, float32, int32, int64
 
 Operand: TypeAlias = "Value | float"
 
@@ -145,8 +146,6 @@ class Value:
         if source == type:
             return self
         if type.is_complex:
-            from rushlight.codegen.complexes import Complex
-
             return Complex(self.to(type.component), 0)
         if type == boolean:
             return self != 0
@@ -168,12 +167,94 @@ class Value:
         return Value(getattr(into.builder, instruction)(self.ir, into.type(type, self.lanes)), type, self.lanes)
 
 
+class Complex(Value):
+    """A complex scalar or vector. Real operands stay real, so `2 * z` never multiplies an infinity by zero."""
+
+    __slots__ = ("_imag", "_real")
+
+    def __init__(self, real: Operand, imag: Operand) -> None:
+        self._real, self._imag = unify(real, imag)
+        super().__init__(None, complex64 if self._real.type == float32 else complex128, self._real.lanes)
+
+    @property
+    def real(self) -> Value:
+        return self._real
+
+    @property
+    def imag(self) -> Value:
+        return self._imag
+
+    @property
+    def parts(self) -> tuple[Value, ...]:
+        return self._real, self._imag
+
+    def from_parts(self, *parts: Value) -> Value:
+        return Complex(*parts)
+
+    def conjugate(self) -> Value:
+        return Complex(self.real, -self.imag)
+
+    def splat(self, lanes: int) -> Value:
+        return Complex(self.real.splat(lanes), self.imag.splat(lanes))
+
+    def to(self, type: Type) -> Value:
+        if type.is_complex:
+            return Complex(self.real.to(type.component), self.imag.to(type.component))
+        return self != 0 if type == boolean else self.real.to(type)
+
+    def __neg__(self) -> Value:
+        return Complex(-self.real, -self.imag)
+
+    def __abs__(self) -> Value:
+        return hypot(self.real, self.imag)
+
+    def __add__(self, other: Value | complex) -> Value:
+        return Complex(self.real + other.real, self.imag + other.imag if _is_complex(other) else self.imag)
+
+    def __sub__(self, other: Value | complex) -> Value:
+        return self + -other
+
+    def __rsub__(self, other: Value | complex) -> Value:
+        return -self + other
+
+    def __mul__(self, other: Value | complex) -> Value:
+        a, b, c, d = self.real, self.imag, other.real, other.imag
+        return Complex(a * c - b * d, a * d + b * c) if _is_complex(other) else Complex(a * c, b * c)
+
+    def __truediv__(self, other: Value | complex) -> Value:
+        if not _is_complex(other):
+            return Complex(self.real / other.real, self.imag / other.real)
+        a, b, c, d = unify(self.real, self.imag, other.real, other.imag)
+        # Dividing through by the divisor's larger part keeps the squares from overflowing.
+        upright = abs(c) >= abs(d)
+        large, small = select(upright, c, d), select(upright, d, c)
+        first, second = select(upright, a, b), select(upright, b, a)
+        ratio = small / large
+        scale = large + small * ratio
+        imag = (second - first * ratio) / scale
+        quotient = Complex((first + second * ratio) / scale, select(upright, imag, -imag))
+        return select((c == 0) & (d == 0), Complex(a / abs(c), b / abs(d)), quotient)
+
+    def __rtruediv__(self, other: Value | complex) -> Value:
+        return (other.to(self.type) if isinstance(other, Value) else self.like(other)) / self
+
+    def __eq__(self, other: Value | complex) -> Value:  # type: ignore[override]
+        return (self.real == other.real) & (self.imag == other.imag)
+
+    def __ne__(self, other: Value | complex) -> Value:  # type: ignore[override]
+        return ~(self == other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _is_complex(operand: Value | complex) -> bool:
+    return isinstance(operand, (Complex, complex))
+
+
 def constant(number: complex, type: Type, lanes: int = 1) -> Value:
     """A number of the given type, in every lane."""
     type = type.computed
     if type.is_complex:
-        from rushlight.codegen.complexes import Complex
-
         return Complex(constant(number.real, type.component, lanes), number.imag)
     if isinstance(number, complex) or (isinstance(number, float) and not type.is_float):
         raise TypeError(f"{number!r} cannot meet a value of type {type}: convert the value with to()")
@@ -257,6 +338,16 @@ def at_most(value: Operand, bound: Operand) -> Value:
     """`minimum` in one instruction: it keeps a NaN in `value`, but not one in `bound`."""
     a, b = unify(value, bound)
     return select(b < a, b, a)
+
+
+def hypot(x: Value, y: Value) -> Value:
+    """The root of the sum of two squares, without overflow on the way."""
+    x, y = unify(abs(x), abs(y))
+    large, reach = at_least(x, y), 2.0 ** (x.type.exponent_bias // 3)
+    # Powers of two bring the squares into range, and change no digit.
+    factor = select(large > reach, reach**-2, select(large < 1 / reach, x.like(16 * reach**2), 1))
+    a, b = x * factor, y * factor
+    return select((x == math.inf) | (y == math.inf), math.inf, intrinsic("sqrt", fma(a, a, b * b)) / factor)
 
 
 class Variable:

@@ -9,7 +9,6 @@ from rushlight.codegen.maths.elementary import (
     copysign,
     floor,
     frexp,
-    hypot,
     isfinite,
     isinf,
     isnan,
@@ -26,3 +25,4 @@ from rushlight.codegen.maths.error import erf, erfc, erfcx, erfinv, gelu, gelu_s
 from rushlight.codegen.maths.exponential import exp, exp2, expm1, log, log1p, log2, log10, logaddexp, pow, sigmoid
 from rushlight.codegen.maths.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from rushlight.codegen.maths.trigonometric import acos, asin, atan, atan2, cos, sin, sincos, sincospi, tan
+from rushlight.codegen.values import hypot

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 
-from rushlight.codegen.complexes import Complex
 from rushlight.codegen.maths import elementary, exponential, hyperbolic
-from rushlight.codegen.maths.elementary import copysign, hypot, isfinite, isinf, largest, signbit
+from rushlight.codegen.maths.elementary import copysign, isfinite, isinf, largest, signbit
 from rushlight.codegen.maths.exponential import LOG_2
 from rushlight.codegen.maths.pairs import exact_product, exact_sum
 from rushlight.codegen.maths.trigonometric import atan2, sincos
-from rushlight.codegen.values import Value, at_least, at_most, fma, select
+from rushlight.codegen.values import Complex, Value, at_least, at_most, fma, hypot, select
 
 
 def _times_i(z: Value) -> Value:

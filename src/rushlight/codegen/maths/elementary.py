@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rushlight.codegen.control import when
 from rushlight.codegen.tracing import emitter, target
 from rushlight.codegen.types import float32, int32
-from rushlight.codegen.values import Operand, Value, Variable, at_least, at_most, fma, intrinsic, select, unify
+from rushlight.codegen.values import Operand, Value, Variable, at_least, at_most, fma, intrinsic, select
 from rushlight.codegen.vectors import any_lane
 
 
@@ -164,13 +164,3 @@ def nextafter(x: Value, toward: Value) -> Value:
     moved = select((x < toward) == (x > 0), bits + 1, bits - 1).view(x.type)
     moved = select(x == 0, copysign(bits.like(1).view(x.type), toward), moved)
     return select(isnan(x) | isnan(toward), math.nan, select(x == toward, toward, moved))
-
-
-def hypot(x: Value, y: Value) -> Value:
-    """The root of the sum of two squares, without overflow on the way."""
-    x, y = unify(abs(x), abs(y))
-    large, reach = at_least(x, y), 2.0 ** (x.type.exponent_bias // 3)
-    # Powers of two bring the squares into range, and change no digit.
-    factor = select(large > reach, reach**-2, select(large < 1 / reach, x.like(16 * reach**2), 1))
-    a, b = x * factor, y * factor
-    return select((x == math.inf) | (y == math.inf), math.inf, sqrt(fma(a, a, b * b)) / factor)

@@ -6,6 +6,7 @@ by its shape alone, and a second launch folds the parts.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -40,11 +41,11 @@ from rushlight.kernels.cpu.iteration import (
     runs,
     table_of,
 )
+from rushlight.kernels.folding import folding_parts, strides_and_order
 from rushlight.kernels.formulas import Described, Fold, Formula, State
 from rushlight.runtime import dtypes
 from rushlight.runtime.launch import Run, prepare
-from rushlight.runtime.layouts import Layout, dense_strides, memory_order
-from rushlight.runtime.storage import Storage
+from rushlight.runtime.layouts import Layout
 
 
 class Work(Record):
@@ -114,10 +115,6 @@ def reduce(
                 port.store(start + part * work.kept, stride, columns, result)
 
 
-def _states(*states: Value) -> State:
-    return states
-
-
 def plan(
     formula: Formula,
     fold: Fold,
@@ -146,11 +143,7 @@ def _plan(
     count: int,
     may_split: bool,
 ) -> Run:
-    read = [each.strides_for(shape) if isinstance(each, Layout) else (0,) * len(shape) for each in operands]
-    order = memory_order(shape, read)
-    if formula.takes_position:
-        numbering = dense_strides([size if dim in dims else 1 for dim, size in enumerate(shape)], range(len(shape)))
-        read.append(tuple(stride if dim in dims else 0 for dim, stride in enumerate(numbering)))
+    read, order = strides_and_order(formula, operands, shape, dims)
     kept_order, reduced_order = [dim for dim in order if dim not in dims], [dim for dim in order if dim in dims]
     kept, reduced = outputs[0].numel, math.prod(shape[dim] for dim in dims)
 
@@ -198,13 +191,5 @@ def _plan(
     if parts == 1:
         return first
 
-    stacked = [each.viewed((parts, *each.shape), (kept, *each.strides)) for each in written]
-    as_they_are = Formula(_states, tuple(type for _, type in initial))
-    second = _plan(as_they_are, fold, initial, outputs, stacked, stacked[0].shape, [0], count, may_split=False)
-
-    def run(*arguments: Any) -> int | None:
-        buffers = [Storage(each.nbytes) for each in stacked]
-        addresses = [buffer.address for buffer in buffers]
-        return first(*addresses, *arguments[len(outputs) :]) or second(*arguments[: len(outputs)], *addresses)
-
-    return run
+    rest = functools.partial(_plan, fold=fold, initial=initial, outputs=outputs, count=count)
+    return folding_parts(first, len(outputs), written, parts, rest)

@@ -6,21 +6,22 @@ reduced or kept. Where results are too few to fill a GPU, the reduction is cut i
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.codegen import Arguments, Field, Record, Span, Value, Variable, at_most, constant, halves, loop, when
+from rushlight.codegen import Arguments, Field, Record, Span, Variable, at_most, constant, halves, loop, when
 from rushlight.codegen.gpu import THREADS, block, gpu_kernel, thread
 from rushlight.kernels.cuda.iteration import BUSY_BLOCKS, Axes, axes_words, by_alignment, power_of_two, widest_lanes
 from rushlight.kernels.cuda.teams import across_team, lanes_of
+from rushlight.kernels.folding import folding_parts, strides_and_order
 from rushlight.kernels.formulas import Described, Fold, Formula, State
 from rushlight.kernels.operands import POSITION, Port, Stream, adapted, ceiling, divide, even_block
 from rushlight.runtime import dtypes
 from rushlight.runtime.cuda.launch import prepare
 from rushlight.runtime.launch import Run
-from rushlight.runtime.layouts import Axis, Layout, collapse, dense_strides, memory_order
-from rushlight.runtime.storage import Storage
+from rushlight.runtime.layouts import Axis, Layout, collapse
 
 _LEAST_STEPS = 4  # that a thread takes, to repay its share of the merging
 _MOST_KEPT_LANES = 4  # since each has a state of its own
@@ -80,10 +81,6 @@ def reduce(
                 port.pointer[offset + lane * stride + part * work.kept] = result
 
 
-def _states(*states: Value) -> State:
-    return states
-
-
 def plan(
     formula: Formula,
     fold: Fold,
@@ -124,11 +121,7 @@ def _plan(
     count: int,
     may_split: bool,
 ) -> Run:
-    read = [each.strides_for(shape) if isinstance(each, Layout) else (0,) * len(shape) for each in operands]
-    order = memory_order(shape, read)
-    if formula.takes_position:
-        numbering = dense_strides([size if dim in dims else 1 for dim, size in enumerate(shape)], range(len(shape)))
-        read.append(tuple(stride if dim in dims else 0 for dim, stride in enumerate(numbering)))
+    read, order = strides_and_order(formula, operands, shape, dims)
     device, kept, reduced = outputs[0].device, outputs[0].numel, math.prod(shape[dim] for dim in dims)
     along_kept = next((dim not in dims for dim in reversed(order) if shape[dim] > 1), True)
     types = [dtypes.BY_NAME[type.name] for _, type in initial]
@@ -175,16 +168,8 @@ def _plan(
         first = adapted(prepare(reduce, device, work.kept_blocks * parts, work, *words, **fixed), streams)
         if parts == 1:
             return first
-        stacked = [each.viewed((parts, *each.shape), (kept, *each.strides)) for each in written]
-        as_they_are = Formula(_states, tuple(type for _, type in initial))
-        second = _plan(as_they_are, fold, initial, outputs, stacked, stacked[0].shape, [0], count, may_split=False)
-
-        def run(*arguments: Any) -> int | None:
-            buffers = [Storage.on(device, each.nbytes) for each in stacked]
-            addresses = [buffer.address for buffer in buffers]
-            return first(*addresses, *arguments[len(outputs) :]) or second(*arguments[: len(outputs)], *addresses)
-
-        return run
+        rest = functools.partial(_plan, fold=fold, initial=initial, outputs=outputs, count=count)
+        return folding_parts(first, len(outputs), written, parts, rest)
 
     loops, streams = walk(outputs)
     inner, *others = loops[not along_kept] + loops[along_kept]
