@@ -35,6 +35,7 @@ def layer(x, weight):
 
 @pytest.mark.parametrize("wrap", [compiled, rl.compile])
 def test_gradient_formulas_do_not_run_again_even_with_dropout(wrap, monkeypatch):
+    rl.ones(1).as_subclass(type("Marked", (rl.Tensor,), {}))  # whose hook stays, but takes no part in backward
     calls, gradient = [], Matmul.gradient
     monkeypatch.setattr(Matmul, "gradient", lambda *args, **kwargs: calls.append(1) or gradient(*args, **kwargs))
     outcomes(lambda x, weight: F.dropout(layer(x, weight)), wrap, 6, pair)

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rushlight.core.modes import thread
+from rushlight.core.modes import is_intercepted_here, thread
 from rushlight.core.nodes import Edge
 from rushlight.core.saved import Saved
 from rushlight.core.tensor import Tensor, wrap
@@ -146,7 +146,7 @@ class BackwardTape(Tape):
 
     def sweep(self, walk: Any, first: Any) -> bool:
         """Do what a backward pass would do from this node until it leaves the tape, or return False."""
-        if self.debt > _PATIENCE or any(thread.interceptors.values()):
+        if self.debt > _PATIENCE or is_intercepted_here():
             return False
         nodes, survey = walk.stretch_from(first), Survey()
         if not nodes or not survey.take(nodes, walk.pending):
