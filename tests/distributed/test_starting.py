@@ -121,7 +121,7 @@ def test_the_example_resumes_to_the_same_weights(tmp_path):
     [
         ({"backend": "nccl"}, "'nccl' is not available"),
         ({}, "RANK is not set"),
-        ({"store": object()}, "store is not supported"),
+        ({"store": object()}, "a store needs 0 <= rank < world_size"),
         ({"init_method": "tcp://localhost"}, "is not env://"),
         ({"init_method": "tcp://localhost:4", "rank": 2, "world_size": 2}, "0 <= rank < world_size"),
         ({"init_method": "file:///nowhere/meeting", "rank": 0, "world_size": 2}, "does not exist"),

@@ -54,8 +54,9 @@ def test_fork_after_threads_and_during_a_compile(tmp_path):
         for _ in range(3):
             if not (child := os.fork()):
                 before = len(os.listdir("/proc/self/task"))  # an emulator has threads of its own
-                right = total() == 1 << 21 and (rl.ones(()) - 4).item() == -3
-                os._exit(0 if right and len(os.listdir("/proc/self/task")) == before + 2 else 1)
+                right = total() == 1 << 21
+                workers = len(os.listdir("/proc/self/task")) - before  # before compiling, which starts a thread too
+                os._exit(1 if workers != 2 else 0 if right and (rl.ones(()) - 4).item() == -3 else 2)
             print(os.waitpid(child, 0)[1])
         compiling.join()
     """
