@@ -1,4 +1,7 @@
-"""Programs that use other libraries as released. `cases.py FOLDER NAME...` stores what each gives."""
+"""Programs that use other libraries as released. `cases.py FOLDER MODE NAME...` stores what each gives.
+
+In the mode "compiled", the models that are run forward and backward go through `compile`, with attention spelled out.
+"""
 
 import functools
 import pickle
@@ -31,8 +34,13 @@ def with_known_weights(model):
     return model.eval()
 
 
-def with_gradients(model, output):
-    (output * floats("weights", *output.shape)).sum().backward()
+def with_gradients(model, forward):
+    # Later calls reuse the programs of the first, forward and backward.
+    calls = [torch.compile(forward, options={"always_record": True})] * 3 if is_compiled else [forward]
+    for call in calls:
+        model.zero_grad()
+        output = call()
+        (output * floats("weights", *output.shape)).sum().backward()
     gradients = [
         each.grad.flatten()[:: 1 + each.numel() // 200] for each in model.parameters() if each.grad is not None
     ]
@@ -43,10 +51,10 @@ def transformer(family):
     import transformers
 
     kind, settings = TRANSFORMERS[family]
-    model = with_known_weights(
-        transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **settings))
-    )
-    tokens, mask = labels("tokens", 90, 2, 13) + 5, (torch.arange(13) < torch.tensor([[13], [9]])).long()
+    config = transformers.AutoConfig.for_model(family, **settings)
+    options = {"attn_implementation": "eager"} if is_compiled else {}
+    model = with_known_weights(transformers.AutoModel.from_config(config, **options))
+    tokens, mask = labels("tokens", 90, 2, 19) + 5, (torch.arange(19) < torch.tensor([[19], [9]])).long()
     inputs = {
         "text": {"input_ids": tokens, "attention_mask": mask},
         "translation": {"input_ids": tokens, "attention_mask": mask, "decoder_input_ids": tokens[:, :7]},
@@ -54,14 +62,15 @@ def transformer(family):
         "wave": {"input_values": floats("wave", 2, 4000)},
         "spectrogram": {"input_features": floats("mel", 2, 80, 60), "decoder_input_ids": tokens[:, :7]},
     }
-    return with_gradients(model, model(**inputs[kind])[0])
+    return with_gradients(model, lambda: model(**inputs[kind])[0])
 
 
 def image_model(name):
     import timm
 
     model = with_known_weights(timm.create_model(name, num_classes=7))
-    return with_gradients(model, model(floats("pixels", 2, *model.pretrained_cfg["input_size"])))
+    pixels = floats("pixels", 2, *model.pretrained_cfg["input_size"])
+    return with_gradients(model, lambda: model(pixels))
 
 
 def graph_batch():
@@ -82,9 +91,12 @@ def graph_layer(name):
     extra = {"GINEConv": [batch.edge_attr], "NNConv": [batch.edge_attr], "RGCNConv": [batch.edge_index[0] % 3]}
     inputs = batch.x, batch.edge_index, *extra.get(name, [])
     layer(*inputs)  # gives a lazy layer its weights
-    nodes = with_known_weights(layer)(*inputs)
-    pooled = nn.global_mean_pool(nodes, batch.batch), nn.global_max_pool(nodes, batch.batch)
-    return with_gradients(layer, torch.cat([nodes, *pooled]))
+
+    def forward():
+        nodes = layer(*inputs)
+        return torch.cat([nodes, nn.global_mean_pool(nodes, batch.batch), nn.global_max_pool(nodes, batch.batch)])
+
+    return with_gradients(with_known_weights(layer), forward)
 
 
 def einops():
@@ -99,7 +111,7 @@ def einops():
     )
     model = with_known_weights(torch.nn.Sequential(*layers))
     return {
-        **with_gradients(model, model(x)),
+        **with_gradients(model, lambda: model(x)),
         "repeat": einops.repeat(einops.reduce(x, "b (g c) h w -> b g", "mean", g=2), "b g -> b (g 3)"),
         "einsum": einops.einsum(x, x, "b c h w, b d h w -> b c d"),
         "pack": einops.pack([x, x[:, 0]], "b * w")[0],
@@ -213,7 +225,8 @@ if __name__ == "__main__":
         # torchvision's wheel is built for CUDA. Beside the CPU build it imports only once these are declared.
         for name in ("nms", "qnms"):
             torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
-    folder, *names = sys.argv[1:]
+    folder, mode, *names = sys.argv[1:]
+    is_compiled = mode == "compiled"
     for name in names:
         try:
             outcome = {key: as_array(value) for key, value in CASES[name]().items()}

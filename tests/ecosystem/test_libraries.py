@@ -13,33 +13,37 @@ import numpy as np
 import pytest
 from ecosystem.families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS
 
-NAMES = [
+MODELS = [
     *(f"transformers-{name}" for name in TRANSFORMERS),
     *(f"timm-{name}" for name in IMAGE_MODELS),
     *(f"graphs-{name}" for name in GRAPH_LAYERS),
-    *("einops", "safetensors", "generation", "fine_tuning", "trainer", "pipelines", "pretrained_resnet"),
+    "einops",
 ]
+PROGRAMS = ["safetensors", "generation", "fine_tuning", "trainer", "pipelines", "pretrained_resnet"]
 QUICK = {
     "transformers-bert", "transformers-llama", "transformers-t5", "transformers-vit", "timm-resnet10t",
     "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors",
 }  # fmt: skip
 
 
-def outcomes(folder, names, is_ours, has_torch):
+def outcomes(folder, names, is_ours, has_torch, mode="eager"):
     paths = [
         os.environ.get("PYTHONPATH"),
         *[os.environ["REFERENCE_PATH"] + end for end in ("", "-vision") if has_torch],
     ]
-    command = [sys.executable, *["-m", "rushlight"] * is_ours, Path(__file__).with_name("cases.py"), folder, *names]
+    script = Path(__file__).with_name("cases.py")
+    command = [sys.executable, *["-m", "rushlight"] * is_ours, script, folder, mode, *names]
     subprocess.run(command, env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}, check=True)
     return {name: pickle.loads((folder / name).read_bytes()) for name in names}
 
 
 @pytest.fixture(scope="module")
-def both(request, tmp_path_factory):
+def found(request, tmp_path_factory):
     """One process for each side, since importing the libraries takes longer than most cases."""
-    names = [item.callspec.params["name"] for item in request.session.items if item.originalname == "test_agrees"]
-    return [outcomes(tmp_path_factory.mktemp("side"), names, is_ours, not is_ours) for is_ours in (True, False)]
+    cases = [item.callspec.params for item in request.session.items if item.originalname == "test_agrees"]
+    names = {mode: [each["name"] for each in cases if each["mode"] == mode] for mode in ("eager", "compiled")}
+    sides = {mode: outcomes(tmp_path_factory.mktemp(mode), names[mode], True, False, mode) for mode in names}
+    return sides | {"torch": outcomes(tmp_path_factory.mktemp("torch"), {each["name"] for each in cases}, False, True)}
 
 
 def assert_agree(ours, theirs):
@@ -54,9 +58,16 @@ def assert_agree(ours, theirs):
             np.testing.assert_array_equal(ours[key], expected, key, strict=True)
 
 
-@pytest.mark.parametrize("name", [pytest.param(each, id=f"quick-{each}" if each in QUICK else each) for each in NAMES])
-def test_agrees(both, name):
-    assert_agree(*(side[name] for side in both))
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        pytest.param(name, mode, id="-".join([*["quick"] * (name in QUICK), name, mode]))
+        for mode, names in {"eager": MODELS + PROGRAMS, "compiled": MODELS}.items()
+        for name in names
+    ],
+)
+def test_agrees(found, name, mode):
+    assert_agree(found[mode][name], found["torch"][name])
 
 
 def test_quick_beside_pytorch(tmp_path):
