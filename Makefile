@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 ECOSYSTEM := .venv/ecosystem
 ECOSYSTEM_PYTHON := REFERENCE_PATH=$(CURDIR)/$(ECOSYSTEM)/reference $(ECOSYSTEM)/bin/python
 AARCH64 := .venv/aarch64
-AARCH64_PYTHON := PYTHONPATH=$(CURDIR)/src $(CURDIR)/$(AARCH64)/python
+AARCH64_PYTHON := PYTHONPATH=$(CURDIR)/src $(CURDIR)/$(AARCH64)/bin/python
 # Where nothing can be installed, name a Python that has all that the tests need: make test-gpu GPU_PYTHON=python3
 GPU_PYTHON := $(BIN)/python
 GPU_TESTS := $(addprefix tests/,autograd compile cuda distributions func geometric nn npx ops optim)
