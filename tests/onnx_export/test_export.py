@@ -136,6 +136,16 @@ def test_a_special_case_of_size_one_warns():
         export(lambda x: x * 2 if x.size(1) > 1 else x, torch.ones(2, 6), dynamic_shapes=BOTH)
 
 
+def test_a_special_case_of_a_worked_out_size_of_one_warns_but_odd_sizes_are_no_such_case():
+    with pytest.warns(TracerWarning, match="holds only for"):
+        program = export(lambda x: x * 2 if x[:, ::3].size(1) > 1 else x, torch.ones(2, 6), dynamic_shapes=BOTH)
+    assert program(torch.ones(1, 4))[0].tolist() == [[2] * 4]
+    with pytest.raises(Exception, match="exported for"):
+        program(torch.ones(1, 3))
+    with pytest.raises(OnnxExporterError, match="another path"):
+        export(lambda x: x * 2 if x.size(1) % 2 == 1 else x, torch.ones(2, 6), dynamic_shapes=BOTH)
+
+
 def test_a_branch_on_a_size_is_refused_unless_its_range_is_given_up():
     def function(x):
         return x * 2 if x.size(1) > 4 else x

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -13,6 +14,15 @@ from rushlight.jit.tracing import TracerWarning
 from rushlight.onnx.exporting import sizes
 from rushlight.onnx.exporting.errors import FrozenSizeError
 from rushlight.onnx.exporting.graphs import Condition, Wire, as_wire, constant, emit
+
+
+def _sets_one_apart(test: sizes.Expression, outcome: Any) -> bool:
+    """Whether it says that a size which the model has worked out, such as a count of frames, is more than 1."""
+    if test.atom is None or test.atom.function not in sizes.COMPARISONS:
+        return False
+    size, limit = test.atom.operands
+    is_size = sizes.kind_of(size) is int and sizes.bounds(size) in ((0, math.inf), (1, math.inf))
+    return is_size and limit == 1 and test.atom.function(2, 1) == outcome
 
 
 def review(conditions: Sequence[Condition], flexible: Collection[sizes.Atom], raises: Callable[[Guard], bool]) -> None:
@@ -27,6 +37,8 @@ def review(conditions: Sequence[Condition], flexible: Collection[sizes.Atom], ra
         if is_known and sizes.counterexample(test, outcome, 1) is None or (guard and raises(guard)):
             continue
         other = sizes.counterexample(test, outcome, 2) if is_known else {}
+        if is_known and _sets_one_apart(test, outcome):
+            other = None
         if guard and other is not None and not sizes.measured_in(test) <= {*flexible}:
             where = (
                 " and ".join(f"{atom.text} is {size}" for atom, size in other.items()) or "a tensor's contents differ"
