@@ -58,7 +58,8 @@ def _reads_twice(stretches: Sequence[Stretch]) -> bool:
 
 
 def _summed_back(grad: Tensor, dim: int, stretches: Sequence[Stretch], size: int) -> Tensor:
-    total = grad.new_zeros((*grad.shape[:dim], size, *grad.shape[dim + 1 :]))
+    shape = (*grad.shape[:dim], size, *grad.shape[dim + 1 :])
+    total = grad.new_empty_strided(shape, grad._layout.image_like(shape).strides).zero_()
     for each in stretches:
         part = grad.narrow(dim, each.place, each.length)
         part = part.sum(dim, keepdim=True) if not each.step else part.flip(dim) if each.step < 0 else part
