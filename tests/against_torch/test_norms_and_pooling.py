@@ -159,6 +159,19 @@ def test_random_resizing(seed):
     compare(function("interpolate", **settings), shapes, chance.random() < 0.3, "float32", tolerance=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_resizing_bytes_gives_the_same_bytes(seed):
+    chance = np.random.default_rng(seed)
+    pixels, mode = (
+        chance.integers(0, 256, (2, 3, *chance.integers(2, 90, 2)), np.uint8),
+        ["bilinear", "bicubic"][seed % 2],
+    )
+    settings = {"mode": mode, "antialias": seed % 3 > 0, "align_corners": seed % 5 == 0}
+    size = chance.integers(2, 70, 2).tolist()
+    ours, theirs = (each.nn.functional.interpolate(each.tensor(pixels), size, **settings) for each in (rl, torch))
+    np.testing.assert_array_equal(ours.numpy(), theirs.numpy(), strict=True)
+
+
 @pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(("mode", "align_corners"), [("bilinear", False), ("nearest", False), ("bicubic", True)])
 def test_grid_sample(mode, padding_mode, align_corners):

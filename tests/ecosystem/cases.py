@@ -195,13 +195,28 @@ def pipelines():
     }
 
 
+def photo():
+    from PIL import Image
+
+    return Image.fromarray(labels("photo", 256, 300, 260, 3).byte().numpy())
+
+
+def image_processors():
+    """A pixel that is off by one moves a pretrained model's scores by several percent, so they must be equal."""
+    from transformers import CLIPImageProcessor, DetrImageProcessor, ViTImageProcessor
+
+    return {
+        kind.__name__: kind(do_rescale=False, do_normalize=False)(photo(), return_tensors="pt").pixel_values.long()
+        for kind in (CLIPImageProcessor, DetrImageProcessor, ViTImageProcessor)
+    }
+
+
 def pretrained_resnet():
     import timm
-    from PIL import Image
 
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    return {"logits": model(transform(Image.fromarray(labels("photo", 256, 300, 260, 3).byte().numpy()))[None])}
+    return {"logits": model(transform(photo())[None])}
 
 
 CASES = {
@@ -209,7 +224,7 @@ CASES = {
     **{f"timm-{name}": functools.partial(image_model, name) for name in IMAGE_MODELS},
     **{f"graphs-{name}": functools.partial(graph_layer, name) for name in GRAPH_LAYERS},
     **{each.__name__: each for each in (einops, safetensors, generation, fine_tuning, trainer)},
-    **{each.__name__: each for each in (pipelines, pretrained_resnet)},
+    **{each.__name__: each for each in (pipelines, image_processors, pretrained_resnet)},
 }
 
 

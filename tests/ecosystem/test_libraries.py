@@ -19,10 +19,10 @@ MODELS = [
     *(f"graphs-{name}" for name in GRAPH_LAYERS),
     "einops",
 ]
-PROGRAMS = ["safetensors", "generation", "fine_tuning", "trainer", "pipelines", "pretrained_resnet"]
+PROGRAMS = ["safetensors", "generation", "fine_tuning", "trainer", "pipelines", "image_processors", "pretrained_resnet"]
 QUICK = {
     "transformers-bert", "transformers-llama", "transformers-t5", "transformers-vit", "timm-resnet10t",
-    "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors",
+    "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors", "image_processors",
 }  # fmt: skip
 
 

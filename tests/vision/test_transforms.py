@@ -155,6 +155,16 @@ def test_white_stays_white(source, target):
     assert black == 0 and 0.996 * white[target] <= bright <= white[target]
 
 
+@pytest.mark.parametrize("mode", [T.InterpolationMode.BILINEAR, T.InterpolationMode.BICUBIC])
+def test_the_newer_resize_rounds_bytes_as_pillow_does(mode):
+    for transform in (v2.Resize((41, 15), mode), v2.RandomResizedCrop((41, 15), interpolation=mode)):
+        rl.manual_seed(0)
+        expected = np.asarray(transform(PICTURE), int)
+        rl.manual_seed(0)
+        errors = abs(pixels(transform(BYTES)) - expected)
+        assert errors.max() <= 1 and errors.mean() < 0.01  # Pillow's weights have more bits
+
+
 def test_normalising_whitening_and_the_newer_names():
     mean, deviation = (0.1, 0.2, 0.3), np.array([0.5, 1, 2])
     steps = v2.Compose([v2.ToImage(), v2.ToDtype(rl.float32, scale=True), v2.Normalize(mean, deviation)])

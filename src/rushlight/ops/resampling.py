@@ -15,6 +15,7 @@ from rushlight.ops.taps import gather_taps, index_dtype
 from rushlight.runtime import dtypes
 
 _RADIUS = {"linear": 1, "cubic": 2, "lanczos": 3}
+_MOST_WEIGHT, _MOST_FRACTION_BITS = 2**15 - 0.5, 22
 
 
 class Filter(NamedTuple):
@@ -65,8 +66,20 @@ _entries = Pointwise(
 )
 
 
-def resample(input: Tensor, dim: int, outputs: int, scale: float, filter: Filter) -> Tensor:
-    """Resize a dimension of a contiguous float32 or float64 tensor. `scale` is the step between outputs, in inputs."""
+def _in_fixed_point(weights: Tensor, indices: Tensor, filter: Filter) -> Tensor:
+    """Weights rounded to 16 bits with one scale for all, which is how PyTorch weighs bytes."""
+    if not filter.antialias:  # taps past the edge fall on one pixel, whose weight is rounded as a whole
+        same = indices.unsqueeze(2) == indices.unsqueeze(1)
+        weights = (same * weights.unsqueeze(1)).sum(2) * (same.movedim(3, 1).tril(-1).sum(3) == 0).mT
+    unit = (_MOST_WEIGHT / weights.amax()).log2().floor().clamp(max=_MOST_FRACTION_BITS).exp2()
+    return weights.sign() * (weights.abs() * unit + 0.5).floor() / unit
+
+
+def resample(input: Tensor, dim: int, outputs: int, scale: float, filter: Filter, as_bytes: bool = False) -> Tensor:
+    """Resize a dimension of a contiguous float32 or float64 tensor. `scale` is the step between outputs, in inputs.
+
+    `as_bytes` takes float64, in which its sums are exact, and gives whole numbers from 0 to 255.
+    """
     shape, options = input._layout.shape, dict[str, Any](dtype=dtypes.float64, device=input.device)
     radius = _RADIUS.get(filter.kind, 0)
     taps = min(2 * math.ceil(radius * max(scale, 1)) + 1, shape[dim]) if filter.antialias else 2 * radius or 1
@@ -74,6 +87,9 @@ def resample(input: Tensor, dim: int, outputs: int, scale: float, filter: Filter
     indices, weights = (_entries(*operands, filter=filter, type=input.dtype.element, part=part) for part in (0, 1))
     if filter.antialias:
         weights = weights / weights.sum(1, keepdim=True)
+    if as_bytes:
+        weights = _in_fixed_point(weights, indices, filter)
     source = input.view(1, math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :]))
     result = gather_taps(source, packed(weights, input.dtype), packed(indices, index_dtype(shape[dim])))
+    result = (result + 0.5).floor().clamp(0, 255) if as_bytes else result
     return result.view(*shape[:dim], outputs, *shape[dim + 1 :])

@@ -69,15 +69,16 @@ def _resized(input: Tensor, sizes: Sequence[int], factors: Sequence[float | None
     # PyTorch takes small and channels-last images a shorter way, which sees only the sizes if they match or double.
     short_way = (len(sizes) == 2 and sum(sizes) <= 128) or (channels_last and layout.shape[1] > 3)
     order, first = (channels_last_order(layout.ndim), 1) if channels_last else (range(layout.ndim), 2)
-    result = start = packed(input.permute(*order), dtypes.float32 if is_bytes else computed_dtype(input.dtype))
+    mixes_bytes = is_bytes and "nearest" not in filter.kind
+    wide = dtypes.float64 if mixes_bytes else dtypes.float32 if is_bytes else computed_dtype(input.dtype)
+    result = start = packed(input.permute(*order), wide)
     # The last dimension is the slow one to resize, so it goes while the tensor is smallest. Bytes round after each
     # step, so they keep PyTorch's order.
     shrinks = math.prod(sizes[:-1]) < math.prod(layout.shape[2:-1]) and not is_bytes
     for dim in range(len(sizes))[:: 1 if shrinks else -1]:
         scale = _scale(layout.shape[2 + dim], sizes[dim], factors[dim], filter, short_way and filter.kind == "nearest")
-        if scale is not None:
-            result = resample(result, first + dim, sizes[dim], scale, filter)
-            result = (result + 0.5).floor().clamp(0, 255) if is_bytes and "nearest" not in filter.kind else result
+        if scale is not None and not (mixes_bytes and sizes[dim] == layout.shape[2 + dim]):
+            result = resample(result, first + dim, sizes[dim], scale, filter, mixes_bytes)
     return (result.movedim(-1, 1) if channels_last else result).to(input.dtype, copy=result is start)
 
 

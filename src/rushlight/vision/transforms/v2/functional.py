@@ -9,7 +9,11 @@ import numpy as np
 
 import rushlight
 from rushlight import Tensor
+from rushlight.nn.functional import interpolate
+from rushlight.vision.images import Image
 from rushlight.vision.transforms.functional import *
+from rushlight.vision.transforms.functional import crops
+from rushlight.vision.transforms.functional.base import Interpolation, Size, as_batch
 from rushlight.vision.transforms.functional.conversions import channels_first
 
 horizontal_flip, vertical_flip, get_num_channels = hflip, vflip, get_image_num_channels
@@ -18,6 +22,35 @@ horizontal_flip, vertical_flip, get_num_channels = hflip, vflip, get_image_num_c
 def get_size(inpt: Any) -> list[int]:
     """[height, width]."""
     return get_dimensions(inpt)[1:]
+
+
+def resize(  # type: ignore[no-redef]
+    inpt: Image,
+    size: Size | None,
+    interpolation: Interpolation = InterpolationMode.BILINEAR,
+    max_size: int | None = None,
+    antialias: bool | None = True,
+) -> Image:
+    """The older `resize`, but a tensor of bytes is rounded after each dimension, as Pillow rounds."""
+    mode = InterpolationMode(interpolation).value
+    if not isinstance(inpt, Tensor) or inpt.dtype != rushlight.uint8 or mode.startswith("nearest"):
+        return crops.resize(inpt, size, interpolation, max_size, antialias)
+    sizes = crops.resized_size(inpt, size, max_size)
+    return interpolate(as_batch(inpt), sizes, mode=mode, antialias=bool(antialias)).reshape(*inpt.shape[:-2], *sizes)
+
+
+def resized_crop(  # type: ignore[no-redef]
+    inpt: Image,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    size: Size,
+    interpolation: Interpolation = InterpolationMode.BILINEAR,
+    antialias: bool | None = True,
+) -> Image:
+    """`crop`, then `resize`."""
+    return resize(crop(inpt, top, left, height, width), size, interpolation, antialias=antialias)
 
 
 def to_image(inpt: Any) -> Tensor:
