@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS
+from families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS, VISION_MODELS
 
 
 def floats(name, *shape):
@@ -211,6 +211,28 @@ def image_processors():
     }
 
 
+def vision_model(name):
+    from torchvision import models
+
+    model, pixels = with_known_weights(models.get_model(name, num_classes=7)), floats("pixels", 2, 3, 224, 224)
+    address = np.frombuffer(models.get_model_weights(name).DEFAULT.url.encode(), np.uint8)
+    return {**with_gradients(model, lambda: model(pixels)), "address": address}
+
+
+def vision_transforms():
+    from torchvision import transforms
+    from torchvision.transforms import v2
+
+    found = {}
+    for each in (transforms, v2):
+        torch.manual_seed(0)
+        steps = [each.RandomResizedCrop(90), each.RandomHorizontalFlip(), each.ToTensor(), each.RandomCrop(80, 4)]
+        steps += each.ColorJitter(0.4, 0.4, 0.4, 0.1), each.RandomAffine(20, (0.1, 0.2), (0.8, 1.2), 10, 2)
+        steps += each.GaussianBlur(5), each.RandomErasing(), each.Normalize([0.5] * 3, [0.2] * 3)
+        found["v2" if each is v2 else "v1"] = torch.stack([each.Compose(steps)(photo()) for _ in range(5)])
+    return found
+
+
 def pretrained_resnet():
     import timm
 
@@ -222,9 +244,10 @@ def pretrained_resnet():
 CASES = {
     **{f"transformers-{name}": functools.partial(transformer, name) for name in TRANSFORMERS},
     **{f"timm-{name}": functools.partial(image_model, name) for name in IMAGE_MODELS},
+    **{f"vision-{name}": functools.partial(vision_model, name) for name in VISION_MODELS},
     **{f"graphs-{name}": functools.partial(graph_layer, name) for name in GRAPH_LAYERS},
     **{each.__name__: each for each in (einops, safetensors, generation, fine_tuning, trainer)},
-    **{each.__name__: each for each in (pipelines, image_processors, pretrained_resnet)},
+    **{each.__name__: each for each in (pipelines, image_processors, vision_transforms, pretrained_resnet)},
 }
 
 

@@ -45,6 +45,11 @@ IMAGE_MODELS = [
     "poolformer_s12", "gmixer_12_224", "pvt_v2_b0", "edgenext_xx_small", "swin_tiny_patch4_window7_224",
 ]  # fmt: skip
 
+VISION_MODELS = [
+    "alexnet", "vgg11_bn", "resnet18", "squeezenet1_1", "densenet121", "inception_v3", "mobilenet_v2",
+    "mobilenet_v3_small", "vit_b_32",
+]  # fmt: skip
+
 # Each takes the graph library's `nn` and the tensor library's.
 GRAPH_LAYERS = {
     "GCNConv": lambda graphs, nn: graphs.GCNConv(-1, 6),

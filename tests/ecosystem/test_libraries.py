@@ -11,15 +11,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ecosystem.families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS
+from ecosystem.families import GRAPH_LAYERS, IMAGE_MODELS, TRANSFORMERS, VISION_MODELS
 
 MODELS = [
     *(f"transformers-{name}" for name in TRANSFORMERS),
     *(f"timm-{name}" for name in IMAGE_MODELS),
+    *(f"vision-{name}" for name in VISION_MODELS),
     *(f"graphs-{name}" for name in GRAPH_LAYERS),
     "einops",
 ]
-PROGRAMS = ["safetensors", "generation", "fine_tuning", "trainer", "pipelines", "image_processors", "pretrained_resnet"]
+PROGRAMS = [
+    "safetensors", "generation", "fine_tuning", "trainer", "pipelines", "image_processors", "vision_transforms",
+    "pretrained_resnet",
+]  # fmt: skip
 QUICK = {
     "transformers-bert", "transformers-llama", "transformers-t5", "transformers-vit", "timm-resnet10t",
     "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors", "image_processors",
