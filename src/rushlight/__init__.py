@@ -77,6 +77,8 @@ _LAZY_MEMBERS = {
     "ops.assertions": (
         "_assert", "_assert_async", "_check", "_check_tensor_all", "_check_tensor_all_with", "_check_with",
     ),
+    "ops.segments": ("_segment_reduce",),
+    "ops.softmaxes": ("_softmax_backward_data",),
     "serialization": ("load", "save"),
     "legacy.removed": (
         "btrifact", "btrifact_with_info", "btrisolve", "btriunpack", "eig", "gels", "gesv", "ifft", "irfft", "potrf",

@@ -14,6 +14,11 @@ def test_inert_names_import_and_refuse_to_run():
         from torch.nn.attention.flex_attention import BlockMask
         from torch._dynamo import allow_in_graph
 
+        import torch._inductor.config
+
+        torch._dynamo.config.cache_size_limit = torch._inductor.config.fx_graph_cache = 1
+        assert torch._C._nn._parse_to("cpu", torch.half, True) == (torch.device("cpu"), torch.half, True, None)
+
         class Traced(torch.fx.GraphModule): ...
 
         assert torch.fx.wrap(len) is allow_in_graph(len) is len
@@ -30,6 +35,11 @@ def test_inert_names_import_and_refuse_to_run():
 
 
 def test_an_uncaught_error_points_to_the_differences():
-    for code in ("import torch.ao", "import torch; torch.nested", "import torch; torch.ones(1).to_mkldnn()"):
+    for code in (
+        "import torch.ao",
+        "import torch; torch.nested",
+        "import torch; torch.ones(1).to_mkldnn()",
+        "import torch; torch.Tensor._make_wrapper_subclass",
+    ):
         errors = subprocess.run([sys.executable, "-m", "rushlight", "-c", code], capture_output=True, text=True).stderr
         assert "rushlight lacks" in errors and "docs/differences.md" in errors

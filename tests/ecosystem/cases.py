@@ -73,7 +73,7 @@ def image_model(name):
     return with_gradients(model, lambda: model(pixels))
 
 
-def graph_batch():
+def graph_batch(workers=0):
     from torch_geometric.data import Data
     from torch_geometric.loader import DataLoader
 
@@ -81,7 +81,7 @@ def graph_batch():
         Data(floats(f"x{size}", size, 8), labels(f"edges{size}", size, 2, 4 * size), floats("e", 4 * size, 8))
         for size in (11, 23, 17)
     ]
-    return next(iter(DataLoader(graphs, batch_size=3)))
+    return next(iter(DataLoader(graphs, batch_size=3, num_workers=workers)))
 
 
 def graph_layer(name):
@@ -97,6 +97,20 @@ def graph_layer(name):
         return torch.cat([nodes, nn.global_mean_pool(nodes, batch.batch), nn.global_max_pool(nodes, batch.batch)])
 
     return with_gradients(with_known_weights(layer), forward)
+
+
+def graph_inputs():
+    """A batch from a worker, sparse matrices for edges, and groups given by their offsets."""
+    from torch_geometric import nn, utils
+
+    batch = graph_batch(workers=1)
+    found = {"softmax": utils.softmax(batch.x, ptr=batch.ptr), "mean": utils.segment(batch.x, batch.ptr, "mean")}
+    for convert in (utils.to_torch_coo_tensor, utils.to_torch_csr_tensor):
+        for kind in (nn.GCNConv, nn.GATConv, nn.SAGEConv):
+            layer, edges = with_known_weights(kind(8, 6)), convert(batch.edge_index, size=len(batch.x))
+            outcome = with_gradients(layer, functools.partial(layer, batch.x, edges))
+            found |= {f"{kind.__name__} {convert.__name__} {key}": value for key, value in outcome.items()}
+    return found
 
 
 def einops():
@@ -172,12 +186,19 @@ def trainer():
 
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **TRANSFORMERS["llama"][1]))
     rows = [{"input_ids": row, "labels": row} for row in labels("tokens", 100, 24, 9)]
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(rows)
+
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(folder, num_train_epochs=2, learning_rate=1e-2, save_steps=4, report_to=[])
         Trainer(with_known_weights(model), arguments, train_dataset=rows).train()
         resumed = Trainer(model, arguments, train_dataset=rows)
         resumed.train(f"{folder}/checkpoint-4")
-        return {"logits": resumed.predict(rows).predictions}
+        arguments = TrainingArguments(folder, max_steps=2, learning_rate=1e-2, report_to=[])
+        streamed = Trainer(model, arguments, train_dataset=Stream()).train()
+        return {"logits": resumed.predict(rows).predictions, "streamed": np.array([streamed.training_loss])}
 
 
 def pipelines():
@@ -246,7 +267,7 @@ CASES = {
     **{f"timm-{name}": functools.partial(image_model, name) for name in IMAGE_MODELS},
     **{f"vision-{name}": functools.partial(vision_model, name) for name in VISION_MODELS},
     **{f"graphs-{name}": functools.partial(graph_layer, name) for name in GRAPH_LAYERS},
-    **{each.__name__: each for each in (einops, safetensors, generation, fine_tuning, trainer)},
+    **{each.__name__: each for each in (graph_inputs, einops, safetensors, generation, fine_tuning, trainer)},
     **{each.__name__: each for each in (pipelines, image_processors, vision_transforms, pretrained_resnet)},
 }
 

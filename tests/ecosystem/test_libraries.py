@@ -22,11 +22,11 @@ MODELS = [
 ]
 PROGRAMS = [
     "safetensors", "generation", "fine_tuning", "trainer", "pipelines", "image_processors", "vision_transforms",
-    "pretrained_resnet",
+    "pretrained_resnet", "graph_inputs",
 ]  # fmt: skip
 QUICK = {
     "transformers-bert", "transformers-llama", "transformers-t5", "transformers-vit", "timm-resnet10t",
-    "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors", "image_processors",
+    "graphs-GCNConv", "graphs-GATConv", "einops", "safetensors", "image_processors", "graph_inputs",
 }  # fmt: skip
 
 

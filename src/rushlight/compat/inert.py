@@ -35,6 +35,9 @@ _LACKING = {
     "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer Transformer symbolic_trace",
     "torch.nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "torch.utils.data": "IterDataPipe",
+    "torch.utils.data.datapipes": "",
+    "torch.utils.data.datapipes.iter": "IterableWrapper",
+    "torch.utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe",
 }
 
 
@@ -54,13 +57,17 @@ _DYNAMO = ("OptimizedModule", "allow_in_graph", "assume_constant_result", "disab
 _STANDING_IN: dict[str, dict[str, Any]] = {
     "torch.__config__": {"show": lambda: "rushlight, built with: USE_MKL=OFF, USE_OPENMP=OFF"},
     "torch._C": {"_disabled_torch_function_impl": "rushlight.ops.subclasses:plain"},
+    "torch._C._nn": {"_parse_to": "rushlight.ops.conversion:destination"},
     "torch._dynamo": {
         **{name: f"rushlight.compiler:{name}" for name in _DYNAMO},
         **dict.fromkeys(["graph_break", "mark_dynamic", "mark_static", "mark_static_address"], _needless),
     },
     "torch._dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": contextlib.nullcontext},
+    "torch._dynamo.config": {},  # programs set the limits and tuning of PyTorch's compiler here, and in _inductor
     "torch._dynamo.eval_frame": {"OptimizedModule": "rushlight.compiler:OptimizedModule"},
     "torch._higher_order_ops.associative_scan": {"associative_scan": "rushlight.func.scans:associative_scan"},
+    "torch._inductor": {},
+    "torch._inductor.config": {},
     "torch._tensor_str": {
         "PRINT_OPTS": "rushlight.ops.printing:options",
         "_tensor_str": "rushlight.ops.printing:elements_text",

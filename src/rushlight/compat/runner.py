@@ -84,7 +84,8 @@ def _refuse(message: str) -> NoReturn:
 
 def _note_what_is_lacking(error: BaseException) -> None:
     owner = error.obj if isinstance(error, AttributeError) else None
-    place = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+    kind = owner if isinstance(owner, type) else type(owner)
+    place = owner.__name__ if isinstance(owner, ModuleType) else kind.__module__
     if isinstance(error, ImportError):
         place = error.name or ""
     if place.partition(".")[0] in ("rushlight", "torch", "torchvision") and "rushlight lacks" not in str(error):

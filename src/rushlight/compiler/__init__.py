@@ -86,6 +86,10 @@ def reset() -> None:
     plans.clear()
 
 
+def cudagraph_mark_step_begin() -> None:
+    """Nothing needs marking: a compiled call never writes over an earlier one's results."""
+
+
 def is_compiling() -> bool:
     """Whether this is inside a call of a compiled function."""
     return thread.is_compiling

@@ -176,6 +176,8 @@ class TensorMethods:
         ...
     def __xor__(self, other: typing.Any) -> Tensor:
         ...
+    def _coalesced_(self, coalesced: builtins.bool) -> Tensor:
+        'Set what `is_coalesced` says. Entries that would belie it are coalesced.'
     def _converted(self, layout: rushlight.runtime.layouts.Layout) -> Tensor:
         'A copy with exactly this layout.'
     def _indices(self) -> Tensor:

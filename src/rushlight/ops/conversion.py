@@ -218,6 +218,22 @@ def zero_(input: Tensor) -> Tensor:
     return assign.into(input, 0) if input._layout.dense else fill_(input, 0)
 
 
+def destination(
+    *args: Any, device: Any = None, dtype: Any = None, non_blocking: bool = False, memory_format: Any = None
+) -> tuple[devices.device | None, Any, bool, Any]:
+    """The device, dtype, `non_blocking` and memory format that the arguments of a `to` ask for."""
+    for argument in args:
+        if isinstance(argument, (dtypes.dtype, type)):
+            dtype = argument
+        elif isinstance(argument, Tensor):
+            device, dtype = argument._layout.device, argument._layout.dtype
+        elif argument is not None and not isinstance(argument, builtins.bool):
+            device = argument
+    non_blocking = next((each for each in args if isinstance(each, builtins.bool)), non_blocking)
+    device = None if device is None else devices.resolve(device)
+    return device, None if dtype is None else dtypes.resolve(dtype), non_blocking, memory_format
+
+
 @method
 @repeatable
 def to(
@@ -235,20 +251,9 @@ def to(
     It is returned as it is if nothing changes, unless `copy` is set. With `non_blocking`, a copy from pinned memory
     to a GPU returns before it is done.
     """
-    flags = 0
-    for argument in args if tensor is None else (tensor, *args):
-        if isinstance(argument, (dtypes.dtype, type)):
-            dtype = argument  # type: ignore[assignment]
-        elif isinstance(argument, Tensor):
-            device, dtype = argument._layout.device, argument._layout.dtype
-        elif argument is True or argument is False:
-            non_blocking, copy = (non_blocking, argument) if flags else (argument, copy)
-            flags += 1
-        elif argument is not None:
-            device = argument
-    own = input._layout
-    dtype = own.dtype if dtype is None or dtype is own.dtype else dtypes.resolve(dtype)
-    device = own.device if device is None else devices.resolve(device)
+    own, flags = input._layout, [each for each in args if isinstance(each, builtins.bool)]
+    place, dtype, non_blocking, _ = destination(tensor, *args, device=device, dtype=dtype, non_blocking=non_blocking)
+    device, dtype, copy = place or own.device, dtype or own.dtype, flags[1] if flags[1:] else copy
     if dtype is own.dtype and device is own.device and not copy and _is_in_format(input, memory_format):
         return input
     if own.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool:

@@ -15,6 +15,7 @@ __all__ = ["segment_reduce"]
 # Each reduction's name in `scatter_reduce`, and its result for an empty segment.
 _REDUCTIONS = {
     "sum": ("sum", 0), "mean": ("sum", 0), "prod": ("prod", 1), "max": ("amax", -math.inf), "min": ("amin", math.inf),
+    "amax": ("amax", -math.inf), "amin": ("amin", math.inf),
 }  # fmt: skip
 
 
@@ -53,3 +54,6 @@ def segment_reduce(
     if reduce == "mean":
         return result / (sizes if initial is None else sizes.clamp(min=1))[after]
     return result.contiguous()
+
+
+_segment_reduce = segment_reduce

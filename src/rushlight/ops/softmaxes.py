@@ -18,6 +18,11 @@ from rushlight.runtime.layouts import Layout
 __all__ = ["log_softmax", "softmax"]
 
 
+def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: dtypes.dtype) -> Tensor:
+    """The gradient of softmax's input, in operators."""
+    return ((grad_output - (grad_output * output).sum(dim, keepdim=True)) * output).to(input_dtype)
+
+
 class SoftmaxBackward(Primitive):
     """`(grad, output, dim=, logarithm=)`, both contiguous."""
 
@@ -51,7 +56,7 @@ class Softmax(Primitive):
             return (_backward(packed(grad), output, dim=dim, logarithm=self.logarithm),)
         if self.logarithm:
             return (grad - output.exp() * grad.sum(dim, keepdim=True),)
-        return ((grad - (grad * output).sum(dim, keepdim=True)) * output,)
+        return (_softmax_backward_data(grad, output, dim, output.dtype),)
 
 
 _softmax, _log_softmax, _backward = Softmax("softmax", False), Softmax("log_softmax", True), SoftmaxBackward()

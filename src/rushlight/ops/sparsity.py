@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight.core.tensor import Tensor
 from rushlight.ops import formats
-from rushlight.ops.base import Number, as_sizes, method
+from rushlight.ops.base import Number, as_sizes, attach, method
 from rushlight.ops.formats import sparse_coo, sparse_csc, sparse_csr, strided
 
 __all__: list[str] = []
@@ -88,6 +88,14 @@ def is_coalesced(input: Tensor) -> bool:
 def coalesce(input: Tensor) -> Tensor:
     """A COO tensor with its entries in order, and those at one place summed."""
     return input if is_coalesced(input) else sparse_module().canonical(input)
+
+
+def _coalesced_(input: Tensor, coalesced: bool) -> Tensor:
+    """Set what `is_coalesced` says. Entries that would belie it are coalesced."""
+    return sparse_module().set_coalesced(input, coalesced)
+
+
+attach("_coalesced_", _coalesced_, _coalesced_)  # `method` would drop the underscores
 
 
 @method

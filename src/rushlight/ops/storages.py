@@ -183,6 +183,10 @@ class _Elements:
         sharing.share(self._storage)
         return self
 
+    def _new_shared(self, size: int, *, device: devices.DeviceLike = "cpu") -> Self:
+        """`size` elements of this kind in shared memory, which libraries' loaders collate into."""
+        return self._over(UntypedStorage(self._bytes_for(size), device=device)._storage).share_memory_()
+
     def is_shared(self) -> Any:
         """Whether other processes can share the memory."""
         return self._vector().is_shared()
@@ -315,6 +319,8 @@ class storagetype(type):
     def from_buffer(cls, buffer: Any, byte_order: str | None = None, count: int = -1, offset: int = 0) -> TypedStorage:
         """A copy of `count` elements of a Python buffer, from `offset` bytes on."""
         return cls(wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, count, offset, dtype=cls.dtype))
+
+    _from_buffer = from_buffer
 
 
 def storage_class(name: str, dtype: Any, module: str) -> storagetype:

@@ -46,6 +46,15 @@ def check_coalesced(input: Tensor) -> None:
         raise RuntimeError("the tensor is not coalesced: call coalesce() first")
 
 
+def set_coalesced(input: Any, coalesced: bool) -> Tensor:
+    pattern = pattern_in(input, sparse_coo)
+    if coalesced and not pattern.canonical and not pattern.is_in_order():
+        return overwrite(input, canonical(input))
+    if coalesced != pattern.canonical:
+        input._storage.pattern = Pattern(sparse_coo, pattern.shape, pattern.stored, coalesced)
+    return input
+
+
 def values(input: Tensor) -> Tensor:
     pattern = parts(input)[0]
     if pattern.layout is sparse_coo:

@@ -9,6 +9,7 @@ from rushlight.core.modes import no_grad
 from rushlight.core.tensor import Tensor
 from rushlight.nn.modules.base.members import Members
 from rushlight.nn.parameter import is_lazy
+from rushlight.ops.conversion import destination
 from rushlight.ops.creation import empty_like
 from rushlight.runtime import devices, dtypes
 
@@ -76,17 +77,8 @@ class Conversions(Members):
 
         Integer tensors keep their dtype, and the memory format applies to those of 4 or 5 dimensions.
         """
-        for argument in args:
-            if isinstance(argument, Tensor):
-                device, dtype = argument.device, argument.dtype
-            elif isinstance(argument, (dtypes.dtype, type)):
-                dtype = argument
-            elif isinstance(argument, bool):
-                non_blocking = argument
-            elif argument is not None:
-                device = argument
-        device = None if device is None else devices.resolve(device)
-        if dtype is not None and dtypes.resolve(dtype).kind < dtypes.FLOATING:
+        device, dtype, non_blocking, _ = destination(*args, device=device, dtype=dtype, non_blocking=non_blocking)
+        if dtype is not None and dtype.kind < dtypes.FLOATING:
             raise TypeError(f"nn.Module.to only accepts floating point or complex dtypes, but got {dtype}")
 
         def convert(tensor: Tensor) -> Tensor:

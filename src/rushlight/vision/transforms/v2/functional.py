@@ -53,6 +53,13 @@ def resized_crop(  # type: ignore[no-redef]
     return resize(crop(inpt, top, left, height, width), size, interpolation, antialias=antialias)
 
 
+def grayscale_to_rgb(inpt: Image) -> Image:
+    """Three equal channels for one. A tensor that has more is returned as it is."""
+    if not isinstance(inpt, Tensor):
+        return inpt.convert("RGB")
+    return inpt.repeat_interleave(3, -3) if inpt.shape[-3] == 1 else inpt
+
+
 def to_image(inpt: Any) -> Tensor:
     """A tensor with channels first, unscaled, from a Pillow image, a (height, width, channels) array or a tensor."""
     if isinstance(inpt, Tensor):
