@@ -16,7 +16,7 @@ from rushlight.codegen.gpu import gpu_kernel, grid_thread
 from rushlight.kernels.cuda.sampling import philox
 from rushlight.nn import functional
 from rushlight.runtime.cuda.launch import prepare
-from rushlight.utils.checkpoint import checkpoint
+from rushlight.utils.checkpoint import checkpoint, get_device_states, set_device_states
 
 # Counter, key and result, from the known answers that come with Salmon and others' Random123.
 KNOWN = [
@@ -164,3 +164,10 @@ assert rl.cuda.initial_seed() == 5 and rl.rand(9, device="cuda").equal(inside)
 def test_bad_input(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_the_states_of_the_arguments_devices_are_put_back():
+    gpus, states = get_device_states(rl.ones(1), {"nested": [rl.ones(1, device="cuda")]})
+    first = rl.rand(9, device="cuda").tolist()
+    set_device_states(gpus, states)
+    assert gpus == [0] and rl.rand(9, device="cuda").tolist() == first

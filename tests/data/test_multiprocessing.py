@@ -130,3 +130,10 @@ def test_joining_later():
     while not context.join():
         pass
     assert context.pids() == pids.tolist() and context.join()
+
+
+def test_collating_into_new_shared_memory():
+    row = rl.arange(3.0)
+    batch = row.new(row.untyped_storage()._new_shared(24)).resize_(2, 3)
+    assert rl.stack([row, -row], out=batch).tolist() == [[0, 1, 2], [0, -1, -2]] and batch.is_shared()
+    assert len(row.storage()._new_shared(5)) == 5

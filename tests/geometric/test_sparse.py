@@ -230,3 +230,11 @@ def test_promises_of_order_are_checked():
 def test_a_dense_operator_says_what_to_do():
     with pytest.raises(NotImplementedError, match=r"exp\(\): .*to_dense\(\)"):
         rl.eye(2).to_sparse().exp()
+
+
+@pytest.mark.parametrize(("places", "expected"), [([0, 1, 2], [1, 2, 3]), ([2, 0, 2], [2, 4])])
+def test_a_tensor_that_is_declared_coalesced_is_so(places, expected):
+    declared = rl.sparse_coo_tensor([places], [1.0, 2.0, 3.0], (3,))
+    assert declared._coalesced_(True) is declared and declared.values().tolist() == expected
+    assert declared.indices().tolist() == [sorted(set(places))]
+    assert not declared._coalesced_(False).is_coalesced()

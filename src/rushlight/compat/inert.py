@@ -34,6 +34,8 @@ _LACKING = {
     "torch.distributed.tensor.placement_types": "_StridedShard",
     "torch.fx": "Graph GraphModule Interpreter Node Proxy Tracer Transformer symbolic_trace",
     "torch.nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
+    "torch.overrides": "TorchFunctionMode",
+    "torch.utils._python_dispatch": "TorchDispatchMode",
     "torch.utils.data": "IterDataPipe",
     "torch.utils.data.datapipes": "",
     "torch.utils.data.datapipes.iter": "IterableWrapper",
@@ -56,7 +58,10 @@ _PLACEMENTS = {
 _DYNAMO = ("OptimizedModule", "allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")
 _STANDING_IN: dict[str, dict[str, Any]] = {
     "torch.__config__": {"show": lambda: "rushlight, built with: USE_MKL=OFF, USE_OPENMP=OFF"},
-    "torch._C": {"_disabled_torch_function_impl": "rushlight.ops.subclasses:plain"},
+    "torch._C": {
+        "_disabled_torch_function_impl": "rushlight.ops.subclasses:plain",
+        "_log_api_usage_once": lambda event: None,  # usage is reported to nobody
+    },
     "torch._C._nn": {"_parse_to": "rushlight.ops.conversion:destination"},
     "torch._dynamo": {
         **{name: f"rushlight.compiler:{name}" for name in _DYNAMO},
@@ -76,10 +81,11 @@ _STANDING_IN: dict[str, dict[str, Any]] = {
     "torch.distributed.tensor.placement_types": _PLACEMENTS,
     "torch.fx": {"wrap": lambda fn_or_name: fn_or_name},
     "torch.nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
+    "torch.utils._python_dispatch": {"is_traceable_wrapper_subclass": lambda tensor: False},  # none can be made
 }
 
 # The modules that are rushlight's own. The others are made here.
-EXTENDED = ("torch", "torch.distributed", "torch.nn.attention", "torch.utils.data")
+EXTENDED = ("torch", "torch.distributed", "torch.nn.attention", "torch.overrides", "torch.utils", "torch.utils.data")
 
 
 class _Overloads:

@@ -15,16 +15,32 @@ from rushlight.core.modes import enable_grad, thread
 from rushlight.core.nodes import Node
 from rushlight.core.saved import Packed, Saved
 from rushlight.core.tensor import Tensor
-from rushlight.ops.generators import Places
+from rushlight.core.trees import leaves
+from rushlight.ops.generators import Places, gpu_generators
 from rushlight.random import fork_rng
 
-__all__ = ["CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "detach_variable"]
+__all__ = [
+    "CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "detach_variable",
+    "get_device_states", "set_device_states",
+]  # fmt: skip
 
 Contexts: TypeAlias = tuple[AbstractContextManager[Any], AbstractContextManager[Any]]
 
 
 class CheckpointError(RuntimeError):
     """A checkpointed function did something else when it ran again."""
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The GPU of each tensor among the arguments that is on one, and the state of that GPU's generator."""
+    gpus = [each.get_device() for each in leaves(args) if isinstance(each, Tensor) and each.is_cuda]
+    return gpus, [gpu_generators[each].get_state() for each in gpus]
+
+
+def set_device_states(devices: Iterable[int], states: Iterable[Tensor]) -> None:
+    """Put back what `get_device_states` gave."""
+    for gpu, state in zip(devices, states, strict=True):
+        gpu_generators[gpu].set_state(state)
 
 
 class _Conditions:
