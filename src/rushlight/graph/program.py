@@ -36,7 +36,7 @@ _PASSES = (
 )
 
 # What recording adds to each call and to each launch, as the bytes that a kernel moves in that time.
-_CALL_BYTES, _LAUNCH_BYTES = 256 << 10, 128 << 10
+_CALL_BYTES, _LAUNCH_BYTES = 512 << 10, 256 << 10
 _BATCH_BYTES = 4 << 20
 
 # A run adds two addresses to those of the slots, and two arguments to those that were recorded.
