@@ -15,6 +15,7 @@ def test_inert_names_import_and_refuse_to_run():
         from torch._dynamo import allow_in_graph
 
         import torch._inductor.config
+        from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
         torch._dynamo.config.cache_size_limit = torch._inductor.config.fx_graph_cache = 1
         assert torch._C._nn._parse_to("cpu", torch.half, True) == (torch.device("cpu"), torch.half, True, None)
@@ -24,13 +25,18 @@ def test_inert_names_import_and_refuse_to_run():
         assert torch.fx.wrap(len) is allow_in_graph(len) is len
         assert not isinstance(1, BlockMask | torch.SymInt) and not hasattr(torch.fx, "other")
         assert {torch.ops.aten.add.Tensor: 1}[torch.ops.aten.add.Tensor]
-        for call in (Traced, torch.SymInt, torch.ops.aten.add.Tensor):
+        for call in (Traced, torch.SymInt, torch.ops.aten.add.Tensor, default_hooks.fp16_compress_hook):
             try:
                 call()
             except NotImplementedError as error:
                 print(str(error).partition(":")[0])
     """)
-    names = ("fx.GraphModule", "SymInt", "ops.aten.add.Tensor")
+    names = (
+        "fx.GraphModule",
+        "SymInt",
+        "ops.aten.add.Tensor",
+        "distributed.algorithms.ddp_comm_hooks.default_hooks.fp16_compress_hook",
+    )
     assert output.splitlines() == [f"rushlight lacks torch.{name}" for name in names]
 
 

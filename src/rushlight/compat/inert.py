@@ -25,6 +25,11 @@ _LACKING = {
     "torch.distributed._composable": "",
     "torch.distributed._composable.fsdp": "fully_shard",
     "torch.distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+    "torch.distributed.algorithms.ddp_comm_hooks": "",
+    "torch.distributed.algorithms.ddp_comm_hooks.default_hooks": (
+        "bf16_compress_hook bf16_compress_wrapper fp16_compress_hook fp16_compress_wrapper"
+    ),
+    "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
     "torch.distributed.device_mesh": "DeviceMesh init_device_mesh",
     "torch.distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
     "torch.distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
@@ -85,7 +90,10 @@ _STANDING_IN: dict[str, dict[str, Any]] = {
 }
 
 # The modules that are rushlight's own. The others are made here.
-EXTENDED = ("torch", "torch.distributed", "torch.nn.attention", "torch.overrides", "torch.utils", "torch.utils.data")
+EXTENDED = (
+    "torch", "torch.distributed", "torch.distributed.algorithms", "torch.nn.attention", "torch.overrides",
+    "torch.utils", "torch.utils.data",
+)  # fmt: skip
 
 
 class _Overloads:
