@@ -36,9 +36,9 @@ def review(conditions: Sequence[Condition], flexible: Collection[sizes.Atom], ra
         is_known = sizes.follows_inputs(test)
         if is_known and sizes.counterexample(test, outcome, 1) is None or (guard and raises(guard)):
             continue
-        other = sizes.counterexample(test, outcome, 2) if is_known else {}
-        if is_known and _sets_one_apart(test, outcome):
-            other = None
+        other: dict[sizes.Atom, int] | None = {}
+        if is_known:
+            other = None if _sets_one_apart(test, outcome) else sizes.counterexample(test, outcome, 2)
         if guard and other is not None and not sizes.measured_in(test) <= {*flexible}:
             where = (
                 " and ".join(f"{atom.text} is {size}" for atom, size in other.items()) or "a tensor's contents differ"
