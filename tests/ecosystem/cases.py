@@ -106,10 +106,11 @@ def graph_inputs():
     batch = graph_batch(workers=1)
     found = {"softmax": utils.softmax(batch.x, ptr=batch.ptr), "mean": utils.segment(batch.x, batch.ptr, "mean")}
     for convert in (utils.to_torch_coo_tensor, utils.to_torch_csr_tensor):
-        for kind in (nn.GCNConv, nn.GATConv, nn.SAGEConv):
-            layer, edges = with_known_weights(kind(8, 6)), convert(batch.edge_index, size=len(batch.x))
+        # Not SAGEConv: the library keeps a class's first form, and another case makes one that takes no matrix.
+        for layer in (nn.GCNConv(8, 6), nn.GATConv(8, 6), nn.GraphConv(8, 6, aggr="mean")):
+            layer, edges = with_known_weights(layer), convert(batch.edge_index, size=len(batch.x))
             outcome = with_gradients(layer, functools.partial(layer, batch.x, edges))
-            found |= {f"{kind.__name__} {convert.__name__} {key}": value for key, value in outcome.items()}
+            found |= {f"{type(layer).__name__} {convert.__name__} {key}": value for key, value in outcome.items()}
     return found
 
 

@@ -47,7 +47,8 @@ def found(request, tmp_path_factory):
     cases = [item.callspec.params for item in request.session.items if item.originalname == "test_agrees"]
     names = {mode: [each["name"] for each in cases if each["mode"] == mode] for mode in ("eager", "compiled")}
     sides = {mode: outcomes(tmp_path_factory.mktemp(mode), names[mode], True, False, mode) for mode in names}
-    return sides | {"torch": outcomes(tmp_path_factory.mktemp("torch"), {each["name"] for each in cases}, False, True)}
+    in_order = list(dict.fromkeys(each["name"] for each in cases))
+    return sides | {"torch": outcomes(tmp_path_factory.mktemp("torch"), in_order, False, True)}
 
 
 def assert_agree(ours, theirs):
